@@ -1,0 +1,49 @@
+"""Score language-model replies with code checks: exact, and as fast as SQL."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from evalbatch.errors import EvalbatchError, InputError, SuiteError, UnfinishedError
+from evalbatch.version import __version__
+
+if TYPE_CHECKING:
+    from evalbatch.jobs.draft import init as init
+    from evalbatch.jobs.frames import score as score
+    from evalbatch.jobs.generate import generate as generate
+    from evalbatch.jobs.judge import judge_calibrate as judge_calibrate
+    from evalbatch.jobs.judge import judge_sample as judge_sample
+    from evalbatch.jobs.reading import Run as Run
+    from evalbatch.jobs.reading import compare as compare
+    from evalbatch.jobs.reading import open_run as open_run
+    from evalbatch.jobs.reading import report as report
+    from evalbatch.jobs.reading import sql as sql
+    from evalbatch.jobs.run import run as run
+    from evalbatch.jobs.scorecard import scorecard_check as scorecard_check
+    from evalbatch.jobs.scorecard import scorecard_update as scorecard_update
+    from evalbatch.suite import Suite as Suite
+    from evalbatch.suite import load_suite as load_suite
+
+# Imported on first use, so that each command pays only for the engines that it needs.
+_HOMES = {
+    "jobs.draft": ["init"],
+    "jobs.frames": ["score"],
+    "jobs.generate": ["generate"],
+    "jobs.judge": ["judge_calibrate", "judge_sample"],
+    "jobs.reading": ["Run", "compare", "open_run", "report", "sql"],
+    "jobs.run": ["run"],
+    "jobs.scorecard": ["scorecard_check", "scorecard_update"],
+    "suite": ["Suite", "load_suite"],
+}
+__all__ = ["EvalbatchError", "InputError", "SuiteError", "UnfinishedError", "__version__"]
+__all__ += [name for names in _HOMES.values() for name in names]
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"evalbatch.{module}"), name)
+    raise AttributeError(f"module 'evalbatch' has no attribute '{name}'")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+from evalbatch.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Views, summary, statistics, gates and comparison, over stored runs, in DuckDB."""

@@ -1,0 +1,179 @@
+"""What got better and worse between two runs, whether it is more than noise, and where it comes from."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import msgspec
+
+from evalbatch.analysis.database import Database
+from evalbatch.analysis.gates import Cell, Rates
+from evalbatch.analysis.pairing import Pairing, rates_of
+from evalbatch.analysis.stats import SIGNIFICANT, Z_95, Rate, independent_test
+from evalbatch.analysis.views import run_names
+from evalbatch.store.manifest import StoredRun
+
+_MAX_SEGMENTS = 200
+# A change of mix is named as the cause when it explains at least this much of a drop.
+_MOSTLY = 0.6
+_NOTHING = Rate(0, 0, 0)
+
+
+@dataclass(frozen=True)
+class Change:
+    name: str | None  # the rule; None for whole rows
+    base_rate: float | None
+    new_rate: float | None
+    base_rows: int
+    new_rows: int
+    regressed: int | None
+    fixed: int | None
+    p_value: float | None
+    verdict: Literal["worse", "better", "noise", "unknown"]
+
+    @property
+    def difference(self) -> float | None:
+        return None if self.base_rate is None or self.new_rate is None else self.new_rate - self.base_rate
+
+
+@dataclass(frozen=True)
+class RuleChange(Change):
+    definition: Literal["same", "added", "removed", "redefined"]
+    regressed_cases: list[str]
+    fixed_cases: list[str]
+    traffic_mix: str | None  # the segment whose change of mix explains the drop
+
+
+@dataclass(frozen=True)
+class SegmentChange(Change):
+    segment: str
+    value: str | None
+    contribution: float  # to the change in the rule's overall rate
+    share_of_drop: float | None
+    stands_out: bool  # it fell further than the rows outside it did
+
+
+@dataclass(frozen=True)
+class Comparison:
+    base: str
+    new: str
+    suites: list[str]
+    paired: bool
+    shared_cases: int
+    segments: list[SegmentChange]  # those that account for most of a drop come first
+    overall: RuleChange
+    rules: list[RuleChange]
+    segments_left_out: int
+
+    def to_dict(self) -> dict[str, Any]:
+        return msgspec.to_builtins(self)  # type: ignore[no-any-return]
+
+
+def p_value_of(pairing: Pairing, cell: Cell, base: Rate, new: Rate) -> float | None:
+    """Paired where the runs share their cases."""
+    if not base.rows or not new.rows:
+        return None
+    flips = pairing.flips(cell)
+    return independent_test(base, new) if flips is None else flips.p_value
+
+
+def compare_runs(base: StoredRun, new: StoredRun) -> Comparison:
+    with Database([base, new]) as database:
+        shared_segments = [name for name in new.manifest.segments if name in base.manifest.segments]
+        comparer = _Comparer(Pairing(database, base, new), *(rates_of(database, run, shared_segments) for run in (base, new)))
+        hashes = [{rule.name: rule.hash for rule in run.manifest.rules} for run in (base, new)]
+        rules = [
+            comparer.rule(name, "added" if name not in hashes[0] else "removed" if name not in hashes[1] else "same" if hashes[0][name] == hashes[1][name] else "redefined")
+            for name in {**hashes[1], **hashes[0]}
+        ]
+        overall = comparer.rule(None, "same" if hashes[0] == hashes[1] else "redefined")
+        segments = [change for rule in (*rules, overall) for segment in shared_segments for change in comparer.segment(rule, segment)]
+        segments.sort(key=_rank)
+        base_name, new_name = run_names([base, new])
+        return Comparison(
+            base_name,
+            new_name,
+            list(dict.fromkeys(run.manifest.name for run in (base, new))),
+            comparer.pairing.paired,
+            comparer.pairing.overlap[0],
+            segments[:_MAX_SEGMENTS],
+            overall,
+            rules,
+            max(0, len(segments) - _MAX_SEGMENTS),
+        )
+
+
+def _rank(change: SegmentChange) -> tuple[Any, ...]:
+    # Among segments that hold the same drop, the one that holds it in fewer rows says more.
+    weight = change.contribution * math.sqrt(abs(change.difference or 0))
+    order = {"worse": 0, "better": 1}.get(change.verdict, 2)
+    return order, not change.stands_out, change.name is None, -abs(weight), change.segment, change.value or ""
+
+
+class _Comparer:
+    def __init__(self, pairing: Pairing, base: Rates, new: Rates) -> None:
+        self.pairing, self.base, self.new = pairing, base, new
+        self.cells: dict[tuple[str | None, str | None], list[Cell]] = defaultdict(list)
+        for cell in new:
+            if cell.segment and new[cell].rows and base.get(cell, _NOTHING).rows:
+                self.cells[cell.rule, cell.segment].append(cell)
+
+    def _change(self, cell: Cell, tests: int = 1) -> dict[str, Any]:
+        """With many segments some would differ by chance, so each must pass 0.05 divided by their number."""
+        base, new = self.base.get(cell, _NOTHING), self.new.get(cell, _NOTHING)
+        p_value = p_value_of(self.pairing, cell, base, new)
+        flips = None if p_value is None else self.pairing.flips(cell)
+        verdict = "unknown" if p_value is None else "noise"
+        if p_value is not None and p_value < SIGNIFICANT / tests:
+            verdict = "worse" if (flips.regressed > flips.fixed if flips else new.exact < base.exact) else "better"
+        counts = {"regressed": flips and flips.regressed, "fixed": flips and flips.fixed, "p_value": p_value, "verdict": verdict}
+        return {"name": cell.rule, "base_rate": base.value, "new_rate": new.value, "base_rows": base.rows, "new_rows": new.rows, **counts}
+
+    def rule(self, name: str | None, definition: Any) -> RuleChange:
+        change = self._change(Cell(name))
+        flips = None if change["p_value"] is None else self.pairing.flips(Cell(name))
+        segments = [segment for rule, segment in self.cells if rule == name] if change["verdict"] == "worse" else []
+        mix = next((segment for segment in segments if self._only_the_mix_changed(name, segment)), None)
+        cases = (flips.regressed_cases, flips.fixed_cases) if flips else ([], [])
+        return RuleChange(**change, definition=definition, regressed_cases=cases[0], fixed_cases=cases[1], traffic_mix=mix)
+
+    def _contribution(self, cell: Cell) -> float:
+        """The change in the overall rate that comes from this value's own rate, and not from its share of rows."""
+        return float(self.new[cell].exact - self.base[cell].exact) * self.new[cell].rows / self.new[Cell(cell.rule)].rows
+
+    def _only_the_mix_changed(self, rule: str | None, segment: str | None) -> bool:
+        cells, new = self.cells[rule, segment], self.new[Cell(rule)]
+        if sum(self.new[cell].rows for cell in cells) < _MOSTLY * new.rows:
+            return False
+        within = sum(map(self._contribution, cells))
+        noise = math.sqrt(sum((self.new[cell].rows / new.rows) ** 2 * (self.new[cell].variance + self.base[cell].variance) for cell in cells))
+        drop = float(new.exact - self.base[Cell(rule)].exact)
+        any_worse = any(self._change(cell, len(cells))["verdict"] == "worse" for cell in cells)
+        return not any_worse and within > -Z_95 * noise and within > (1 - _MOSTLY) * drop
+
+    def segment(self, rule: RuleChange, segment: str) -> list[SegmentChange]:
+        cells = self.cells.get((rule.name, segment), [])
+        tests = sum(len(each) for (name, _), each in self.cells.items() if name == rule.name)
+        changes = []
+        for cell in cells:
+            change, contribution = self._change(cell, tests), self._contribution(cell)
+            if rule.traffic_mix and change["verdict"] == "worse":
+                change["verdict"] = "noise"  # other segments only mirror the mix
+            dropped = rule.difference is not None and rule.difference < 0 and contribution < 0
+            share = contribution / rule.difference if dropped and rule.difference else None
+            stands_out = change["verdict"] == "worse" and self._fell_further_than_the_rest(cell)
+            changes.append(SegmentChange(**change, segment=segment, value=cell.value, contribution=contribution, share_of_drop=share, stands_out=stands_out))
+        return changes
+
+    def _fell_further_than_the_rest(self, cell: Cell) -> bool:
+        def outside(rates: Rates) -> Rate:
+            whole, own = rates[Cell(cell.rule)], rates[cell]
+            rows = whole.rows - own.rows
+            return Rate(whole.passed - own.passed, rows, rows * whole.effective_rows / whole.rows)
+
+        rates = [self.new[cell], self.base[cell], outside(self.new), outside(self.base)]
+        if not all(rate.rows for rate in rates):
+            return False
+        gap = float(rates[0].exact - rates[1].exact - rates[2].exact + rates[3].exact)
+        return gap < -Z_95 * math.sqrt(sum(rate.variance for rate in rates))

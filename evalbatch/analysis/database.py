@@ -1,0 +1,122 @@
+"""DuckDB over stored runs: the views, and the named queries in `queries/`."""
+
+import re
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import polars as pl
+
+from evalbatch.analysis.views import VIEWS, view_sql
+from evalbatch.errors import EvalbatchError, choices_hint
+from evalbatch.store.manifest import StoredRun
+from evalbatch.values.duck import quote_name
+
+
+@cache
+def named_queries() -> dict[str, Path]:
+    package = Path(__file__).parent.parent
+    # A wheel has the folder inside the package, and a checkout has it beside.
+    folder = package / "queries" if (package / "queries").is_dir() else package.parent / "queries"
+    return {path.stem: path for path in sorted(folder.glob("*.sql"))}
+
+
+def named(name: str) -> str:
+    """A named query, in a form that can stand inside another."""
+    return f"(\n{named_queries()[name].read_text('utf-8').rstrip().removesuffix(';')}\n)"
+
+
+def resolve_query(query: str) -> str:
+    """SQL, from itself, from the name of a query, or from the path of a file."""
+    if query.endswith(".sql") and "\n" not in query and Path(query).is_file():
+        try:
+            return Path(query).read_text("utf-8-sig")
+        except UnicodeDecodeError:
+            raise EvalbatchError(f"{query} is not UTF-8. Save it as UTF-8.") from None
+    if (name := query.removeprefix("queries/").removesuffix(".sql")) in named_queries():
+        return named_queries()[name].read_text("utf-8")
+    if re.fullmatch(r"[\w./\\-]*", query.strip()):
+        hint = choices_hint(name, named_queries(), "named queries")
+        raise EvalbatchError(f"'{query}' is not SQL, a .sql file or a named query. {hint}")
+    return query
+
+
+class Database:
+    def __init__(self, runs: Sequence[StoredRun]) -> None:
+        self.runs = runs
+        self._spill = tempfile.TemporaryDirectory(prefix="evalbatch-")
+        config: dict[str, Any] = {"autoinstall_known_extensions": False, "python_enable_replacements": False, "temp_directory": self._spill.name}
+        self.connection = duckdb.connect(config=config)
+        self.connection.execute("set enable_progress_bar = false")
+        self._defined: set[str] = set()
+
+    def __enter__(self) -> "Database":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.connection.close()
+        self._spill.cleanup()
+
+    def define(self, view: str, sql: str) -> None:
+        self._defined.add(view)
+        self.connection.execute(f"create or replace view {view} as {sql}")
+
+    @contextmanager
+    def _ready_for(self, sql: str) -> Iterator[None]:
+        try:
+            # Defining a view opens its files, so only those that the query may use are defined.
+            everything = re.search(r"(?i)^\s*show\b|information_schema|duckdb_", sql)
+            for view in VIEWS:
+                if view not in self._defined and (everything or re.search(rf"(?i)\b{view}\b", sql)):
+                    self.define(view, view_sql(view, self.runs))
+            yield
+        except duckdb.Error as error:
+            hint = f"\nThe views are: {', '.join(VIEWS)}." if isinstance(error, duckdb.CatalogException) else ""
+            raise EvalbatchError(f"The SQL failed. {str(error).strip()}{hint}") from None
+
+    def rows(self, sql: str) -> list[dict[str, Any]]:
+        with self._ready_for(sql):
+            cursor = self.connection.execute(sql)
+            names = [column[0] for column in cursor.description]
+            return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
+
+    def execute(self, sql: str) -> None:
+        with self._ready_for(sql):
+            self.connection.execute(sql)
+
+    def relation(self, sql: str) -> duckdb.DuckDBPyRelation:
+        with self._ready_for(sql):
+            self.connection.execute("set TimeZone = 'UTC'")
+            relation = self.connection.sql(sql)
+            if relation is None:
+                raise EvalbatchError("The SQL gives no rows to show. End it with a SELECT.")
+            return relation
+
+    def batches(self, relation: duckdb.DuckDBPyRelation, rows: int = 100_000) -> Iterator[pl.DataFrame]:
+        """The result a little at a time; at least one batch. JSON columns are `pl.String`."""
+        with self._ready_for(""):
+            try:
+                reader = _in_polars_types(relation).to_arrow_reader(rows)
+                yield pl.DataFrame(reader.schema.empty_table())
+                yield from map(pl.DataFrame, reader)
+            except OSError as error:
+                raise EvalbatchError(f"The SQL failed. {error}") from None
+
+    def frame(self, sql: str) -> pl.DataFrame:
+        return pl.concat(list(self.batches(self.relation(sql))))
+
+
+def _in_polars_types(relation: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelation:
+    """Sums are 128-bit in DuckDB, and would come out as decimals; Polars has no interval or union."""
+    casts = {"hugeint": "::bigint", "interval": "::varchar", "union": "::varchar", "bignum": "::varchar"}
+    names: list[str] = []
+    for name in relation.columns:
+        while name in names:
+            name += "_"
+        names.append(name)
+    columns = (f"#{place + 1}{casts.get(kind.id, '')} as {quote_name(name)}" for place, (name, kind) in enumerate(zip(names, relation.types, strict=True)))
+    return relation.project(", ".join(columns))

@@ -1,0 +1,114 @@
+"""Applies gates to counts. Limits are inclusive and compared as fractions, so nothing is lost to rounding."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import NamedTuple
+
+from evalbatch.analysis.stats import SIGNIFICANT, Rate, independent_test
+from evalbatch.store.manifest import GateResult
+from evalbatch.suite import Suite
+from evalbatch.suite.blocks import Gate
+
+_NAMED_SEGMENTS = 5
+
+
+class Cell(NamedTuple):
+    """A rule, or None for whole rows; in one segment value, or in all rows."""
+
+    rule: str | None
+    segment: str | None = None
+    value: str | None = None
+
+
+Rates = Mapping[Cell, Rate]
+
+
+@dataclass(frozen=True)
+class Baseline:
+    rates: Rates
+    paired_test: Callable[[Cell], float | None] | None = None
+
+
+def segment_label(segment: str | None, value: str | None) -> str:
+    shown = "(none)" if value is None else '""' if not value else value if len(value) <= 40 else value[:39] + "…"
+    return f"{segment} = {shown}"
+
+
+def percent(rate: float | Fraction | None) -> str:
+    """One decimal, or as many more as it takes not to show a near miss as 0% or 100%."""
+    if rate is None:
+        return "–"
+    digits = next((digits for digits in range(1, 8) if 0 < round(abs(float(rate)) * 100, digits) < 100), 1)
+    return f"{float(rate):.{digits}%}"
+
+
+def check_gates(suite: Suite, rates: Rates, baseline: Baseline | None) -> list[GateResult]:
+    return [_check(gate, rule.name if gate.rule and (rule := suite.rule(gate.rule)) else None, rates, baseline) for gate in suite.gates]
+
+
+def _limit(value: float) -> str:
+    return f"{Fraction(str(value)) * 100.0:.10g}"
+
+
+def _name(gate: Gate, rule: str | None) -> str:
+    limits = [
+        f"pass rate at least {_limit(gate.min_pass_rate)}%" if gate.min_pass_rate is not None else "",
+        f"at most {gate.max_failures:,} failures" if gate.max_failures is not None else "",
+        f"at least {gate.min_rows:,} rows" if gate.min_rows is not None else "",
+        f"{'significant ' * gate.significant}drop at most {_limit(gate.max_drop)} points" if gate.max_drop is not None else "",
+    ]
+    return f"{rule or 'whole rows'}: {', '.join(filter(None, limits))}{f' in every {gate.by}' if gate.by else ''}"
+
+
+def _check(gate: Gate, rule: str | None, rates: Rates, baseline: Baseline | None) -> GateResult:
+    def result(holds: bool | None, *details: str) -> GateResult:
+        detail = "; ".join(filter(None, details))
+        if holds is None:
+            return GateResult(_name(gate, rule), "skipped", detail, rule)
+        return GateResult(_name(gate, rule), "passed" if holds else "warned" if gate.level == "warn" else "failed", detail, rule)
+
+    cells = {cell: rate for cell, rate in rates.items() if cell[:2] == (rule, gate.by) and rate.rows}
+    spared = [cell for cell, rate in cells.items() if rate.rows < (gate.skip_below or 0)]
+    cells = {cell: rate for cell, rate in cells.items() if rate.rows >= (gate.skip_below or 0)}
+    notes = [f"skipped {_some([segment_label(*cell[1:]) for cell in spared])}: under {gate.skip_below} rows" if spared else ""]
+    if not cells:
+        return result(False, "no rows to look at", *notes)
+
+    before = {cell: rate for cell in cells if baseline and (rate := baseline.rates.get(cell)) and rate.rows}
+    if gate.max_drop is not None and len(before) < len(cells):
+        lacking = _some([segment_label(*cell[1:]) for cell in cells if cell not in before]) if before else "this"
+        notes.append(f"drop not checked: {f'the baseline has no rows for {lacking}' if baseline else 'no baseline'}")
+        if not before and (gate.min_pass_rate, gate.max_failures, gate.min_rows) == (None, None, None):
+            return result(None, *notes)
+
+    findings = {cell: _finding(gate, cell, cells[cell], before.get(cell), baseline) for cell in sorted(cells, key=lambda cell: cells[cell].exact)}
+    broken = [text for holds, text in findings.values() if not holds]
+    lowest = next(iter(findings.values()))[1]
+    return result(not broken, _some(broken, "; ") or (f"lowest is {lowest}" if gate.by else lowest), *notes)
+
+
+def _finding(gate: Gate, cell: Cell, rate: Rate, before: Rate | None, baseline: Baseline | None) -> tuple[bool, str]:
+    failures = rate.rows - rate.passed
+    holds = gate.min_pass_rate is None or rate.exact >= Fraction(str(gate.min_pass_rate))
+    holds &= (gate.max_failures is None or failures <= gate.max_failures) and rate.rows >= (gate.min_rows or 0)
+    text = f"{percent(rate.value)} ({rate.passed:,} of {rate.rows:,})"
+    if gate.max_failures is not None:
+        text = f"{failures:,} of {rate.rows:,} failed"
+    elif gate.min_pass_rate is None and gate.max_drop is None:
+        text = f"{rate.rows:,} rows"
+    if gate.max_drop is not None and before and baseline:
+        dropped = before.exact - rate.exact > Fraction(str(gate.max_drop))
+        text += f", was {percent(before.value)} ({before.passed:,} of {before.rows:,})"
+        if dropped and gate.significant:
+            paired = baseline.paired_test(cell) if baseline.paired_test else None
+            p_value = independent_test(before, rate) if paired is None else paired
+            dropped = p_value is not None and p_value < SIGNIFICANT
+            text += f", p = {p_value:.2g}"
+        holds &= not dropped
+    return holds, f"{segment_label(*cell[1:])}: {text}" if gate.by else text
+
+
+def _some(items: list[str], separator: str = ", ") -> str:
+    more = len(items) - _NAMED_SEGMENTS
+    return separator.join(items[:_NAMED_SEGMENTS]) + (f"{separator}and {more:,} more" if more > 0 else "")

@@ -1,0 +1,179 @@
+"""`equals`, `one_of` and `range`: a value against expected ones."""
+
+from typing import TYPE_CHECKING, Annotated, Any, Self
+
+import polars as pl
+from pydantic import model_validator
+
+from evalbatch.checks.base import Faults, Reading, first_faults
+from evalbatch.checks.options import NOT_EMPTY, OR_COLUMN, Column, PerRow, RowNumber, RowValue
+from evalbatch.checks.subject import Subject, ValueCheck, clipped, described, refuse_impossible_limits, shown
+from evalbatch.values import exact, unicode
+from evalbatch.values.column import KIND, TEXT, Kind, Values, patched
+from evalbatch.values.decode import decode, elements
+from evalbatch.values.native import EXACT_IN_A_DOUBLE
+
+
+class _Comparison(ValueCheck):
+    """A whole reply is text with no type of its own, like a CSV cell: it is read as what it is compared with."""
+
+    accepts = None
+
+    ignore_case: bool = False
+    trim: bool = False
+
+    def lanes(self, values: Values) -> dict[str, pl.Series]:
+        return {"text": values.text, "is_cell": values.is_kind(Kind.CELL)}
+
+    def _comparable_text(self, texts: pl.Series) -> pl.Series:
+        texts = texts.str.strip_chars() if self.trim else texts
+        return unicode.folded(texts) if self.ignore_case else unicode.normal(texts)
+
+    def compare(self, found: pl.DataFrame, expected: Values, is_reply: bool) -> pl.DataFrame:
+        """For each pair, whether they are `equal`, and whether they are `comparable` at all."""
+        values = Values(found["kind"], found["text"])
+        untyped = found["is_cell"] | is_reply
+        retype = untyped & ~expected.is_kind(Kind.STRING)
+        if expected.has_cells:
+            # Between two texts, `1.10` is not `1.1`; but TRUE is how a spreadsheet writes true.
+            worded = expected.cells_typed.is_kind(Kind.BOOLEAN, Kind.ARRAY, Kind.OBJECT)
+            retype &= ~expected.is_kind(Kind.CELL) | worded & (values.text != expected.text)
+        if retype.any():
+            rows = retype.arg_true()
+            texts = values.text.gather(rows)
+            typed = decode(texts, ()).root if is_reply else Values.all_of(Kind.CELL, texts).cells_typed
+            parsed = typed.kind.is_not_null().arg_true()
+            values = values.patched(rows.gather(parsed), typed.gather(parsed))
+        if expected.has_cells:
+            rows = (~values.is_kind(Kind.STRING)).arg_true()
+            expected = expected.patched(rows, expected.gather(rows).cells_typed).cells_as_text
+        same_kind = values.kind == expected.kind
+        equal = same_kind & (values.text == expected.text)
+        # Different spellings may still be one value.
+        rows = (same_kind & ~equal).arg_true()
+        equal = patched(equal, rows, self._equal_spelled_apart(values.gather(rows), expected.gather(rows)))
+        return pl.DataFrame({"equal": equal, "comparable": same_kind | expected.is_kind(Kind.NULL)})
+
+    def _equal_spelled_apart(self, left: Values, right: Values) -> pl.Series:
+        texts = [self._comparable_text(side.text_of(Kind.STRING)) for side in (left, right)]
+        equal = ((texts[0] == texts[1]) | (left.number == right.number)).fill_null(False)
+        large = equal & (left.number.abs() >= EXACT_IN_A_DOUBLE).fill_null(False)
+        rows = (large | left.is_kind(Kind.ARRAY, Kind.OBJECT)).arg_true()
+        pairs = zip(left.gather(rows).to_python(), right.gather(rows).to_python(), strict=True)
+        return patched(equal, rows, pl.Series([exact.equal(*pair, self.ignore_case, self.trim) for pair in pairs], dtype=pl.Boolean))
+
+    def mismatches(self, subject: Subject, result: pl.DataFrame, wanted: pl.Expr | str) -> Faults:
+        equal, comparable = result["equal"], result["comparable"]
+        return first_faults(
+            subject.faults(equal | comparable, "is {}, expected {}", described(), wanted, blind=True),
+            subject.faults(equal | ~comparable, "is {}, expected {}", shown(), wanted),
+        )
+
+
+def _repeated(value: Any, height: int) -> Values:
+    one = Values.from_python([value])
+    return Values(one.kind.new_from_index(0, height), one.text.new_from_index(0, height))
+
+
+def _shown_option(name: str) -> pl.Expr:
+    return shown(pl.col(name).struct.field("$text"), pl.col(name).struct.field("$kind"))
+
+
+class Equals(_Comparison):
+    """Equal; objects and arrays deeply, whatever the key order."""
+
+    name = "equals"
+
+    value: RowValue
+
+    def examine(self, subject: Subject) -> Faults:
+        frame = subject.frame
+        if isinstance(self.value, Column):
+            return self.mismatches(subject, self.compare(frame, Values.of(frame["value"]), subject.is_reply), _shown_option("value"))
+        result = self.compare(frame, _repeated(self.value, frame.height), subject.is_reply)
+        return self.mismatches(subject, result, clipped(exact.dump(self.value)))
+
+
+if TYPE_CHECKING:
+    RowValues = list[Any] | Column
+else:
+    RowValues = Annotated[list[Any], NOT_EMPTY, OR_COLUMN, PerRow.ANY]
+
+
+class OneOf(_Comparison):
+    """Equal to one of the values."""
+
+    name = "one_of"
+
+    values: RowValues
+
+    def examine(self, subject: Subject) -> Faults:
+        frame = subject.frame
+        if isinstance(self.values, Column):
+            return self.mismatches(subject, self._among_row_values(subject), "one of " + _shown_option("values"))
+        # One lookup settles the choices that are text, however many they are.
+        texts = [value for value in self.values if isinstance(value, str)]
+        is_text = frame["kind"] == Kind.STRING
+        listed = is_text & self._comparable_text(frame["text"]).is_in(self._comparable_text(pl.Series(texts, dtype=pl.String)).implode())
+        rest = subject.where(~listed)
+        result = pl.DataFrame({"equal": listed, "comparable": is_text & bool(texts)}).filter(~listed)
+        for value in self.values:
+            if not isinstance(value, str) and rest.frame.height:
+                more = self.compare(rest.frame, _repeated(value, rest.frame.height), subject.is_reply)
+                result = pl.DataFrame([result[name] | more[name] for name in result.columns])
+        return self.mismatches(rest, result, "one of " + clipped(", ".join(map(exact.dump, self.values))))
+
+    def _among_row_values(self, subject: Subject) -> pl.DataFrame:
+        given = Values.of(subject.frame["values"])
+        places, choices = elements(given.cells_typed)
+        single = (~given.cells_typed.is_kind(Kind.ARRAY)).arg_true()
+        places, choices = pl.concat([places, single]), Values.concat([choices, given.gather(single)])
+        pairs = self.compare(subject.frame[places], choices, subject.is_reply)
+        everyone = pl.int_range(len(given), dtype=pl.UInt32, eager=True)
+        return pl.DataFrame({name: everyone.is_in(places.filter(pairs[name]).implode()) for name in pairs.columns})
+
+
+class Range(ValueCheck):
+    """A number within the limits, inclusive. A whole reply is read as a JSON number."""
+
+    name = "range"
+    reading = Reading.VALUE
+    accepts = (Kind.NUMBER,)
+
+    min: RowNumber | None = None
+    max: RowNumber | None = None
+    integer: bool = False
+
+    @model_validator(mode="after")
+    def _limits_can_be_met(self) -> Self:
+        if self._limited() or not self.integer:
+            refuse_impossible_limits(self.min, self.max)
+        return self
+
+    def _limited(self) -> list[str]:
+        return [name for name in ("min", "max") if getattr(self, name) is not None]
+
+    def lanes(self, values: Values) -> dict[str, pl.Series]:
+        return {"text": values.text, "number": values.number}
+
+    def examine(self, subject: Subject) -> Faults:
+        number = pl.col("number")
+        holds = number == number.floor() if self.integer else number.is_not_null()
+        for name in self._limited():
+            limit = self.option(name) if isinstance(getattr(self, name), Column) else pl.lit(float(getattr(self, name)))
+            holds &= number >= limit if name == "min" else number <= limit
+        passed = subject.frame.select(holds).to_series()
+        # A double cannot tell large whole numbers from their neighbours.
+        rows = (passed & (subject.frame["number"].abs() >= EXACT_IN_A_DOUBLE)).arg_true()
+        if len(rows):
+            limits = subject.frame[rows].with_columns(**{name: self.spelled(name) for name in self._limited()})
+            passed = patched(passed, rows, pl.Series(map(self._exactly_within, limits.iter_rows(named=True))))
+        wanted = pl.lit("a whole number" if self.integer else "a number")
+        if self._limited():
+            wanted += " " + self.limits().str.replace("^(at|exactly) ", "of $1 ")
+        return subject.faults(passed, "is {}, expected {}", shown(TEXT, KIND), wanted)
+
+    def _exactly_within(self, row: dict[str, Any]) -> bool:
+        number = exact.parse(row["text"])
+        low, high = (exact.parse(row[name]) if name in self._limited() else number for name in ("min", "max"))
+        return bool(low <= number <= high)

@@ -1,0 +1,131 @@
+"""`links`, by CommonMark. Regexes settle the replies whose links are plain, and a parser gets the rest."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated, Any
+
+import polars as pl
+
+from evalbatch.checks.base import Faults, first_faults
+from evalbatch.checks.commonmark import markdown_parser
+from evalbatch.checks.options import ONE_OR_MORE, OR_COLUMN, Column, PerRow, Phrase
+from evalbatch.checks.subject import CountCheck, Subject
+from evalbatch.values.column import TEXT, marked, patched
+
+if TYPE_CHECKING:
+    RowUrls = list[str] | Column
+else:
+    RowUrls = Annotated[list[Phrase], *ONE_OR_MORE, OR_COLUMN, PerRow.TEXTS]
+
+
+def _has(pattern: str) -> pl.Expr:
+    return TEXT.str.contains(pattern)
+
+
+_PLAIN_LINK = r"""\[[^\[\]\\`<\r\n]*\]\([^\s\x00-\x1f\x7f()<>\[\]\\`;"']+\)"""
+_AUTOLINK = r"<(?:[A-Za-z][A-Za-z0-9+.-]+:|[^\s<>]+@)"
+_MAY_HAVE_LINKS = rf"\]\(|\]:|{_AUTOLINK}"
+_LINE_WITHOUT_FENCE = r"(?:[`~]{0,2}[^`~\n])*[`~]{0,2}"
+_FENCES_CLOSE = rf"^(?:{_LINE_WITHOUT_FENCE}\n|```[^`\n]*\n(?:{_LINE_WITHOUT_FENCE}\n)*```\r?\n)*{_LINE_WITHOUT_FENCE}$"
+_IN_DOUBT = "|".join(
+    [
+        rf"\]:|{_AUTOLINK}",  # reference definitions and autolinks
+        r"<(?:[!?]|(?i:script|pre|style|textarea))",  # HTML blocks that outlast a blank line
+        r"(?:[`<\\]|~~~)(?:[^\n]|\n[ \t\r]*[^ \t\r\n])*\]\(",  # code, HTML or an escape opens earlier in the paragraph
+        r"(?:\t|    )[^\n]*\]\(",  # indented code
+        r"!\[|\r[^\n]",
+    ]
+)
+_BARE_URL = re.compile(r"""(?i)(?:\b(?:https?|ftp)://|(?<![\w./@-])www\.)[^\s<>"`，。；、）]+""")
+_ENDING_PUNCTUATION = ".,:;!?*_~'’”"
+
+
+def _all_links_are_plain() -> pl.Expr:
+    # With every fence closed in pairs, a link after the last one is outside them all.
+    fences_are_plain = _has(_FENCES_CLOSE) & ~_has(r"(?s)\]\(.*```|(?m:^ {0,3}<[A-Za-z/])")
+    same_count = TEXT.str.count_matches("](", literal=True) == pl.col("count")
+    return same_count & ~_has(_IN_DOUBT) & (~_has("```|~~~") | fences_are_plain)
+
+
+def parse_links(text: str) -> tuple[int, list[str]]:
+    """The count of links, and every URL outside code."""
+    environment: dict[str, Any] = {}
+    count, urls, prose = 0, [], []
+    for token in _flattened(markdown_parser(inline=True).parse(text, environment)):
+        count += token.type == "link_open"
+        if token.type in ("link_open", "image"):
+            urls.append(token.attrs.get("href", token.attrs.get("src")))
+        # Emphasis marks are put back, since they may be part of a bare URL.
+        is_prose = token.type in ("text", "text_special", "html_inline", "html_block")
+        prose.append(token.content if is_prose else token.markup if token.tag in ("em", "strong") else " ")
+    urls += [reference["href"] for reference in environment.get("references", {}).values()]
+    return count, urls + [_without_closers(url) for url in _BARE_URL.findall("".join(prose))]
+
+
+def _flattened(tokens: list[Any]) -> Iterator[Any]:
+    for token in tokens:
+        yield token
+        yield from _flattened(token.children or [])
+
+
+def _without_closers(url: str) -> str:
+    while (url := url.rstrip(_ENDING_PUNCTUATION)).endswith((")", "]")) and url.count(url[-1]) > url.count("(" if url[-1] == ")" else "["):
+        url = url[:-1]
+    return url
+
+
+def _comparable(url: pl.Expr) -> pl.Expr:
+    """The scheme and the host ignore case, and a sentence's punctuation is not part of a URL."""
+    start = url.str.extract(r"^[^/?#]*//[^/?#]*", 0).fill_null("")
+    return start.str.to_lowercase() + url.str.slice(start.str.len_chars()).str.strip_chars_end(_ENDING_PUNCTUATION)
+
+
+def _host(url: pl.Expr) -> pl.Expr:
+    lower = url.str.to_lowercase().str.replace(r"^www\.", "//www.")
+    host = lower.str.extract(r"^(?:(?:https?:|ftp:)?//(?:[^/?#\\]*@)?|mailto:[^@,?]*@)([^/?#:\\]*)")
+    return "." + host.str.strip_suffix(".")
+
+
+class Links(CountCheck):
+    """The count of links is within the limits, and every URL outside code is allowed."""
+
+    name = "links"
+
+    allowed: RowUrls | None = None
+    domains: RowUrls | None = None
+
+    def examine(self, subject: Subject) -> Faults:
+        checks_urls = self.allowed is not None or self.domains is not None
+        texts = subject.frame["text"]
+        places = texts.str.contains(_MAY_HAVE_LINKS + (r"|://|(?i:www\.)" if checks_urls else "")).arg_true()
+        found = texts.gather(places).to_frame("text").with_columns(count=TEXT.str.count_matches(_PLAIN_LINK))
+        plain = _all_links_are_plain()
+        if checks_urls:
+            urls = TEXT.str.extract_all(_PLAIN_LINK).list.eval(pl.element().str.splitn("](", 2).struct[1].str.strip_suffix(")"))
+            found = found.with_columns(urls=urls)
+            # A bare URL may hide behind an escape or an entity, so those go to the parser too.
+            plain &= ~_has(r"(?:^|[^(]|[^\]]\()(?-u:\b)(?i:https?|ftp)\\?:|(?:^|[^/])(?i:www\.)|&#?\w+;")
+        settled = found.select(plain).to_series()
+        doubtful = (~settled).arg_true()
+        parsed = pl.DataFrame(list(map(parse_links, found["text"].gather(doubtful))), {"count": pl.UInt32, "urls": pl.List(pl.String)}, orient="row")
+        counts = patched(pl.zeros(len(texts), pl.UInt32, eager=True), places, patched(found["count"], doubtful, parsed["count"]))
+        count_faults = self.count_faults(subject, counts, "link", "links")
+        if not checks_urls:
+            return count_faults
+        by_regex = found.select(place=places, url="urls").filter(settled)
+        urls_found = pl.concat([by_regex, parsed.select(place=places.gather(doubtful), url="urls")]).explode("url")
+        return first_faults(self._url_faults(subject, urls_found), count_faults)
+
+    def _url_faults(self, subject: Subject, urls: pl.DataFrame) -> Faults:
+        each = replace(subject, frame=subject.frame[urls["place"]].with_columns(urls["url"]))
+        url, allowed = pl.col("url"), []
+        if self.allowed is not None:
+            listed = self.option("allowed").cast(pl.List(pl.String)).list.eval(_comparable(pl.element().str.strip_chars()))
+            allowed.append(each.frame.with_columns(listed=listed).select(pl.col("listed").list.contains(_comparable(url))).to_series())
+        if self.domains is not None:
+            pairs = each.frame.with_row_index("at").select("at", host=_host(url), domain=self.option("domains").cast(pl.List(pl.String))).explode("domain")
+            domain = "." + pl.col("domain").str.strip_chars().str.to_lowercase().str.replace(r"^(?:\w+://)?\*?\.?", "").str.strip_suffix("/")
+            allowed.append(marked(pairs.filter(pl.col("host").str.ends_with(domain))["at"].unique().sort(), urls.height))
+        holds = allowed[0] | allowed[-1]
+        return each.faults(holds, "has a URL that is not allowed: {}", url.str.head(200))

@@ -1,0 +1,110 @@
+"""`tool_calls`: which tools the model called, and with what."""
+
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+
+import polars as pl
+from pydantic import model_validator
+
+from evalbatch.checks.base import Faults, Reading, Rows, Sight, Target
+from evalbatch.checks.options import ONE_OR_MORE, OR_COLUMN, Column, PerRow, Phrase
+from evalbatch.checks.schema import FixedSchema, Schema, violation
+from evalbatch.checks.subject import Blind, Subject, ValueCheck, clipped
+from evalbatch.values import exact
+from evalbatch.values.column import Kind, Values, masked
+from evalbatch.values.paths import Found
+
+if TYPE_CHECKING:
+    RowNames = list[str] | Column
+    RowSchemas = dict[str, Schema] | Column
+else:
+    RowNames = Annotated[list[Phrase], *ONE_OR_MORE, OR_COLUMN, PerRow.TEXTS]
+    RowSchemas = Annotated[dict[str, FixedSchema], OR_COLUMN, PerRow.ANY]
+
+# With these outcomes nobody knows what the model would have called.
+_UNANSWERED = ["error", "not_recorded", "blocked"]
+
+
+class ToolCalls(ValueCheck):
+    """The row's `tool_calls` column fits."""
+
+    name = "tool_calls"
+    accepts = (Kind.ARRAY,)
+
+    names: RowNames | None = None
+    mode: Literal["all", "any", "exact", "none"] = "all"
+    arguments: RowSchemas | None = None
+
+    @model_validator(mode="after")
+    def _exact_needs_names(self) -> Self:
+        if self.mode == "exact" and self.names is None:
+            raise ValueError("`mode: exact` needs `names`")
+        return self
+
+    def target(self, inherited: Target) -> Target:
+        target = super().target(inherited)
+        return target if target.column or self.field else Target(column="tool_calls")
+
+    def files(self) -> list[Path]:
+        schemas = self.arguments.values() if isinstance(self.arguments, dict) else ()
+        return [schema.file for schema in schemas if schema.file]
+
+    def sight(self, rows: Rows, target: Target) -> Sight:
+        sight = rows.look(target, Reading.DOCUMENT)
+        if target.field or not target.column:
+            return sight
+        no_reply = rows.look(Target(prepare=()), Reading.TEXT).obstacle
+        unanswered = (rows.column("outcome").text.is_in(_UNANSWERED) & no_reply.is_not_null()).arg_true()
+        # Providers write null, as well as [], beside a reply that called nothing.
+        called_nothing = (rows.column(target.column).is_null() & no_reply.is_null()).arg_true()
+        values = sight.found.values.patched(called_nothing, Values.from_python([[]] * len(called_nothing)))
+        values = values.patched(unanswered, Values.missing(len(unanswered)))
+        return replace(sight, found=Found(values), obstacle=masked(no_reply.fill_null(sight.obstacle), values.kind.is_null()))
+
+    def examine(self, subject: Subject) -> Faults:
+        schemas = pl.col("arguments").struct.field("$text") if isinstance(self.arguments, Column) else pl.lit(None)
+        return subject.faults_row_by_row(self._fault, self.option("names"), schemas)
+
+    def _fault(self, text: str, names: list[str] | None, row_schemas: str | None) -> str | None:
+        calls = [call.get("function", call) if isinstance(call, dict) else None for call in exact.parse(text)]
+        if not all(isinstance(call, dict) and isinstance(call.get("name"), str) for call in calls):
+            return Blind("has an entry with no `name`")
+        calls = [call for call in calls if call]
+        if fault := self._names_fault([call["name"] for call in calls], names):
+            return fault
+        if (schemas := self._schemas(row_schemas)) is None:
+            return Blind("has no usable expected value: `arguments` must map tool names to schemas")
+        for call in calls:
+            if call["name"] in schemas and (fault := _arguments_fault(call.get("arguments"), schemas[call["name"]])):
+                return type(fault)(f"has a call of {call['name']} that {fault}")
+        return None
+
+    def _schemas(self, row_schemas: str | None) -> dict[str, str] | None:
+        if row_schemas is None:
+            return {name: schema.json for name, schema in self.arguments.items()} if isinstance(self.arguments, dict) else {}
+        given = exact.parse(row_schemas) if exact.parses(row_schemas) else None
+        if not isinstance(given, dict):
+            return None
+        return {name: schema if isinstance(schema, str) else exact.dump(schema) for name, schema in given.items()}
+
+    def _names_fault(self, called: list[str], names: list[str] | None) -> str | None:
+        has = f"has {clipped(', '.join(called)) or 'no call'}"
+        if names is None:
+            return None if bool(called) != (self.mode == "none") else f"{has}, expected {'none' if called else 'one'}"
+        holds = {
+            "all": set(names) <= set(called),
+            "any": bool(set(names) & set(called)),
+            "none": not set(names) & set(called),
+            "exact": Counter(names) == Counter(called),
+        }[self.mode]
+        wanted = "exactly" if self.mode == "exact" else f"{self.mode} of"
+        return None if holds else f"{has}, expected {wanted} [{clipped(', '.join(names))}]"
+
+
+def _arguments_fault(arguments: Any, schema: str) -> str | None:
+    try:
+        return violation(schema, exact.parse(arguments) if isinstance(arguments, str) else arguments)
+    except exact.NotJson as error:
+        return f"has arguments that are not JSON: {error}"

@@ -1,0 +1,81 @@
+"""`xml`: tags that open and close, or one well-formed document."""
+
+import re
+from typing import Self
+from xml.parsers import expat
+
+import polars as pl
+from pydantic import model_validator
+
+from evalbatch.checks.base import Faults
+from evalbatch.checks.options import Column, RowTexts, problem_at
+from evalbatch.checks.subject import Subject, ValueCheck
+from evalbatch.values.column import TEXT
+
+_NAME = r"[^\W\d][\w:.-]*"
+_TAG = rf"""</{_NAME}\s*>|<{_NAME}(?:\s+[\w:.-]+(?:\s*=\s*(?:"[^"]*"|'[^']*'|[^\s"'<>]*[^\s"'<>/]))?)*\s*/?>"""
+_NOT_MARKUP = r"(?s)<!--.*?-->|<!\[CDATA\[.*?\]\]>"
+_PARTS = re.compile(r"<(/?)([^\s/>]+)")
+
+
+class Xml(ValueCheck):
+    """Each tag is opened and closed, properly nested; or the text is one well-formed document."""
+
+    name = "xml"
+
+    tags: RowTexts | None = None
+    document: bool = False
+
+    @model_validator(mode="after")
+    def _asks_for_something(self) -> Self:
+        if self.tags is None and not self.document:
+            raise ValueError("needs `tags`, `document: true` or both")
+        for tag in self.tags if isinstance(self.tags, list) else ():
+            if not re.fullmatch(_NAME, tag):
+                raise problem_at(("tags",), f"'{tag}' is not the name of a tag; write it without < and >")
+        return self
+
+    def examine(self, subject: Subject) -> Faults:
+        if self.document:
+            return subject.faults_row_by_row(_document_fault, self.option("tags"))
+        subject = subject.with_columns(found=TEXT.str.replace_all(_NOT_MARKUP, " ").str.extract_all(_TAG))
+        if self.tags and not isinstance(self.tags, Column):
+            # Most replies have just the tags asked for, one after another.
+            in_a_row = "".join(f"<{tag}></{tag}>" for tag in self.tags)
+            subject = subject.where(pl.col("found").list.join("") != in_a_row)
+        return subject.with_columns(text=pl.lit("")).faults_row_by_row(lambda _, found, tags: _nesting_fault(found, tags), pl.col("found"), self.option("tags"))
+
+
+def _nesting_fault(found: list[str], tags: list[str]) -> str | None:
+    """Tags that were not asked for, such as an HTML <br>, are prose."""
+    opened: list[str] = []
+    seen = set()
+    for markup in found:
+        closes, name = _PARTS.match(markup).groups()  # type: ignore[union-attr]
+        if name not in tags:
+            continue
+        seen.add(name)
+        if not closes:
+            opened += [] if markup.endswith("/>") else [name]
+        elif name not in opened:
+            return f"closes </{name}> without opening it"
+        elif (inner := opened.pop()) != name:
+            return f"closes </{name}> while <{inner}> is still open"
+    return f"never closes <{opened[-1]}>" if opened else _lacking(tags, seen)
+
+
+def _lacking(tags: list[str] | None, seen: set[str]) -> str | None:
+    return next((f"has no <{tag}>" for tag in tags or () if tag not in seen), None)
+
+
+def _document_fault(text: str, tags: list[str] | None) -> str | None:
+    seen: set[str] = set()
+    parser = expat.ParserCreate("utf-8")
+    parser.StartElementHandler = lambda name, _: seen.add(name)
+    # Refusing makes a reference to a file or a URL an error. Expat itself limits how far entities expand.
+    parser.ExternalEntityRefHandler = lambda *_: 0
+    try:
+        parser.Parse(text.strip().encode(), True)
+    except expat.ExpatError as error:
+        return f"is not well-formed XML: {error}"
+    return _lacking(tags, seen)

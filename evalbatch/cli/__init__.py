@@ -1,0 +1,40 @@
+"""Arguments in, one library call, exit code out."""
+
+import logging
+import os
+import sys
+
+from evalbatch.cli import authoring, reading, scoring
+from evalbatch.cli.app import app, note
+from evalbatch.errors import EvalbatchError, first_line
+
+__all__ = ["app", "authoring", "main", "reading", "scoring"]
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        note(f"Warning: {record.getMessage()}" if record.levelno > logging.INFO else record.getMessage())
+
+
+def main() -> None:
+    logger = logging.getLogger("evalbatch")
+    logger.handlers, logger.propagate = [_Notes()], False
+    logger.setLevel(logging.INFO)
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        app(prog_name="evalbatch")
+    except SystemExit as stop:
+        if stop.code != 130:
+            raise
+        note("Interrupted. What is done is kept, and the same command resumes it.")
+    except EvalbatchError as error:
+        note(f"Error: {error}")
+    except OSError as error:
+        note(f"Error: {error.strerror}: {error.filename}" if error.filename else f"Error: {error}")
+    except Exception as error:
+        # Exit code 1 would tell a nightly job that a gate failed.
+        if os.environ.get("EVALBATCH_DEBUG"):
+            raise
+        note(f"Error: evalbatch itself failed ({type(error).__name__}: {first_line(error)}). Set EVALBATCH_DEBUG=1 for a traceback to report.")
+    sys.exit(2)

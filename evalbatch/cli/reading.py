@@ -1,0 +1,119 @@
+"""The commands that read stored runs."""
+
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import evalbatch
+from evalbatch.cli.app import AsJson, RunFolder, RunFolders, app, note, print_json
+
+_TABLE_ROWS = 200
+
+
+class Format(StrEnum):
+    table = "table"
+    csv = "csv"
+    json = "json"
+    jsonl = "jsonl"
+    parquet = "parquet"
+
+
+@app.command()
+def summary(
+    run: RunFolder = None,
+    by: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Split by this column, in place of the segments. May be repeated.")] = None,
+    markdown: Annotated[bool, typer.Option("--markdown", help="Print Markdown.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show a run's failures by rule and segment.
+
+    Example: evalbatch summary --by locale --markdown
+    """
+    from evalbatch.render.markdown import summary_markdown
+    from evalbatch.render.terminal import print_summary
+
+    figures = evalbatch.open_run(run).summary(by)
+    if as_json:
+        print_json(figures.to_dict())
+    elif markdown:
+        print(summary_markdown(figures))
+    else:
+        print_summary(figures)
+
+
+@app.command()
+def failures(
+    run: RunFolder = None,
+    rule: Annotated[str | None, typer.Option(metavar="NAME", help="Only the rows that fail this rule.")] = None,
+    limit: Annotated[int, typer.Option(min=1, help="How many rows to show.")] = 20,
+) -> None:
+    """Show failing rows with their reasons.
+
+    Example: evalbatch failures --rule urgency
+    """
+    from evalbatch.analysis.failing import count_failing
+    from evalbatch.render.terminal import print_failures
+
+    opened = evalbatch.open_run(run)
+    print_failures(opened.failures(rule, limit), opened.stored.manifest.segments, count_failing(opened.stored, rule))
+
+
+@app.command()
+def sql(
+    query: Annotated[str, typer.Argument(metavar="QUERY", help="DuckDB SQL, a .sql file, or a named query such as top_reasons.", show_default=False)],
+    runs: RunFolders = None,
+    form: Annotated[Format | None, typer.Option("--format", help="Default: table, or what the suffix of --out says.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write to a .parquet, .csv, .json or .jsonl file.")] = None,
+) -> None:
+    """Query the views results, verdicts, failures, runs and rejects.
+
+    Example: evalbatch sql "select model, avg(points) from results group by all"
+    """
+    from evalbatch.jobs.export import export, first_rows, print_to
+    from evalbatch.render.terminal import print_rows
+
+    if out:
+        export(query, runs, out=out, form=form)
+        note(f"Wrote {out}.")
+    elif form in (None, Format.table):
+        rows = first_rows(query, runs, _TABLE_ROWS + 1)
+        print_rows(rows.head(_TABLE_ROWS), width=80 if rows.width > 1 else 2000)
+        if rows.height > _TABLE_ROWS:
+            note(f"These are the first {_TABLE_ROWS} rows. For all of them, add --format csv or --out FILE.")
+    else:
+        print_to(sys.stdout.buffer, query, runs, str(form))
+
+
+@app.command()
+def compare(
+    base: Annotated[Path, typer.Argument(metavar="BASE", help="The earlier run.", show_default=False)],
+    new: Annotated[Path, typer.Argument(metavar="NEW", help="The later run.", show_default=False)],
+    as_json: AsJson = False,
+) -> None:
+    """Show what got better and worse, where, and whether it is more than noise.
+
+    Example: evalbatch compare runs/monday runs/tuesday
+    """
+    from evalbatch.render.terminal import print_comparison
+
+    comparison = evalbatch.compare(base, new)
+    if as_json:
+        print_json(comparison.to_dict())
+    else:
+        print_comparison(comparison)
+
+
+@app.command()
+def report(
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The HTML file to write.")],
+    runs: RunFolders = None,
+    no_text: Annotated[bool, typer.Option("--no-text", help="Leave out replies, and the reasons that quote them.")] = False,
+) -> None:
+    """Write one HTML page on the newest run; with several, also the change and the trend.
+
+    Example: evalbatch report runs/ --out report.html
+    """
+    note(f"Wrote {evalbatch.report(runs, out=out, text=not no_text)}.")

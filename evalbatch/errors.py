@@ -1,0 +1,47 @@
+"""The errors that users can act on. The command line prints them, and exits with 2."""
+
+import difflib
+import importlib
+from collections.abc import Iterable
+from types import ModuleType
+
+
+class EvalbatchError(Exception):
+    """The suite, the input or the call is wrong, or the work could not be finished."""
+
+
+class SuiteError(EvalbatchError):
+    """The suite is wrong."""
+
+
+class InputError(EvalbatchError):
+    """The input cannot be scored as it is."""
+
+
+class UnfinishedError(EvalbatchError):
+    """The work stopped for an outside reason. What is done is kept, and the same command resumes it."""
+
+
+def choices_hint(wrong: str, choices: Iterable[str], noun: str = "choices") -> str:
+    """A sentence with the nearest valid choice, and one that lists them."""
+    valid = list(choices)
+    by_lowercase = {choice.lower(): choice for choice in valid}
+    nearest = difflib.get_close_matches(wrong.lower(), by_lowercase, n=1)
+    guess = f"Did you mean '{by_lowercase[nearest[0]]}'? " if nearest else ""
+    more = f" and {len(valid) - 60} more" if len(valid) > 60 else ""
+    return f"{guess}The {noun} are: {', '.join(valid[:60]) or 'none'}{more}."
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise EvalbatchError(
+            f"This needs the package '{module}', from the '{extra}' extra. "
+            f'Install it with: pip install "evalbatch[{extra}]"  (in a clone: pip install ".[{extra}]")'
+        ) from error
+
+
+def first_line(error: BaseException) -> str:
+    """An engine's message without the query plan that follows it."""
+    return str(error).strip().partition("\n")[0]

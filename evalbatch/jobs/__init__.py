@@ -1,0 +1,1 @@
+"""The jobs. Each wires the other rooms together, and is one call in the library."""

@@ -1,0 +1,114 @@
+"""Stored runs: their results, SQL over them, comparison and the report."""
+
+import logging
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
+
+import polars as pl
+
+from evalbatch.analysis.database import Database, resolve_query
+from evalbatch.analysis.failing import failing_rows
+from evalbatch.analysis.summary import Summary, summarise
+from evalbatch.errors import EvalbatchError
+from evalbatch.scoring.names import hidden_columns
+from evalbatch.store.manifest import RUNS, UNFINISHED, GateResult, StoredRun, finished_runs, is_run, read_run
+from evalbatch.store.parts import scan, write_atomically
+
+if TYPE_CHECKING:
+    from evalbatch.analysis.comparison import Comparison
+
+
+log = logging.getLogger("evalbatch")
+
+
+class Run:
+    """A finished run. Opening one reads only its Parquet files and `run.json`."""
+
+    def __init__(self, stored: StoredRun) -> None:
+        self.stored = stored
+
+    def __repr__(self) -> str:
+        return f"<Run {self.path}: {self.stored.manifest.rows:,} rows>"
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    @property
+    def path(self) -> Path:
+        return self.stored.path
+
+    @property
+    def results(self) -> pl.LazyFrame:
+        hidden = hidden_columns(rule.name for rule in self.stored.manifest.rules)
+        return scan([part.resolve() for part in self.stored.parts()]).drop(hidden)
+
+    @property
+    def gates(self) -> list[GateResult]:
+        return self.stored.manifest.gates
+
+    @property
+    def gates_hold(self) -> bool:
+        return all(gate.status != "failed" for gate in self.gates)
+
+    def sql(self, query: str) -> pl.DataFrame:
+        """DuckDB SQL over the views, a `.sql` file, or the name of a query."""
+        return sql(query, [self])
+
+    def summary(self, by: str | Sequence[str] | None = None) -> Summary:
+        return summarise(self.stored, [by] if isinstance(by, str) else list(by or ()))
+
+    def failures(self, rule: str | None = None, limit: int | None = None) -> pl.DataFrame:
+        """Failing rows in the input's order, each with its reply and its `failures`: rule, reason, blocked."""
+        return failing_rows(self.stored, rule, limit)
+
+
+RunSource: TypeAlias = Run | str | os.PathLike[str]
+
+
+def open_run(path: RunSource | None = None) -> Run:
+    """The run in a folder; by default, the newest under `runs/`."""
+    if path is not None:
+        return path if isinstance(path, Run) else Run(read_run(Path(path)))
+    if runs := finished_runs(RUNS):
+        return Run(runs[-1])
+    raise EvalbatchError(f"There is no finished run under {RUNS}/. Name a run's folder, or make one with `evalbatch run SUITE`.")
+
+
+def open_runs(sources: RunSource | Sequence[RunSource] | None) -> list[StoredRun]:
+    """Oldest first. A folder of runs stands for all of them."""
+    given = [sources] if isinstance(sources, Run | str | os.PathLike) else list(sources or [open_run()])
+    runs: dict[Path, StoredRun] = {}
+    for path in map(Path, given):
+        # A shell's runs/* also names the job that is still going.
+        if len(given) > 1 and not is_run(path) and (path / UNFINISHED).is_dir():
+            log.warning(f"Left out {path}: it is not finished.")
+            continue
+        for run in (not is_run(path) and finished_runs(path)) or [read_run(path)]:
+            runs.setdefault(run.path.resolve(), run)
+    if not runs:
+        raise EvalbatchError("None of these runs is finished.")
+    return sorted(runs.values(), key=lambda run: run.manifest.started_at)
+
+
+def sql(query: str, runs: RunSource | Sequence[RunSource] | None = None) -> pl.DataFrame:
+    """SQL over one run or many."""
+    with Database(open_runs(runs)) as database:
+        return database.frame(resolve_query(query))
+
+
+def compare(base: RunSource, new: RunSource) -> "Comparison":
+    from evalbatch.analysis.comparison import compare_runs
+
+    return compare_runs(open_run(base).stored, open_run(new).stored)
+
+
+def report(runs: RunSource | Sequence[RunSource] | None = None, *, out: str | os.PathLike[str], text: bool = True) -> Path:
+    """Write one HTML page on the newest of the runs. Without `text`, it holds no replies and no reasons."""
+    from evalbatch.render.report import render_report
+
+    page, path = render_report(open_runs(runs), text), Path(out)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(path, page.encode())
+    return path

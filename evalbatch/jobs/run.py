@@ -1,0 +1,106 @@
+"""A run is plan, score, finish."""
+
+import logging
+import os
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import astuple
+from datetime import UTC, datetime
+from pathlib import Path
+
+from evalbatch.errors import EvalbatchError, UnfinishedError
+from evalbatch.jobs.finish import finish
+from evalbatch.jobs.reading import Run, RunSource, open_run
+from evalbatch.jobs.workers import Job, LocalWorkers, Progress, Workers
+from evalbatch.scoring.scorer import Scorer
+from evalbatch.sources.expectations import load_expectations
+from evalbatch.sources.files import InputFile, find_files
+from evalbatch.sources.slices import BATCH_BYTES, plan_tasks
+from evalbatch.store.manifest import RUNS, StoredRun, finished_runs
+from evalbatch.store.workspace import default_folder, publish, refuse_occupied, workspace
+from evalbatch.suite import Suite, load_suite
+from evalbatch.suite.loader import SuiteSource
+from evalbatch.suite.model import data_hash
+from evalbatch.version import __version__
+
+log = logging.getLogger("evalbatch")
+
+StrPath = str | os.PathLike[str]
+
+# Files in a provider's export folder that hold no replies.
+_NOT_REPLIES = {
+    "bedrock": r"/manifest\.json\.out$|/\d\d/data/|^/*data/.*_(?:input|output)\.json",
+    "langfuse": r"/(?:manifests|scores|traces)/",
+    "langsmith": r"/tmp/",
+}
+
+
+def run(
+    suite: SuiteSource,
+    inputs: StrPath | Sequence[StrPath] | None = None,
+    *,
+    out: StrPath | None = None,
+    force: bool = False,
+    baseline: RunSource | None = None,
+    scheduler: str | None = None,
+    progress: Progress | None = None,
+    batch_bytes: int = BATCH_BYTES,
+) -> Run:
+    """Score the input, store the run, and apply the gates. A failed gate is not an error: see `Run.gates_hold`."""
+    started_at = datetime.now(UTC)
+    suite = load_suite(suite)
+    folder = None if out is None else Path(out)
+    if folder:
+        refuse_occupied(folder, force)
+    before = _baseline(baseline, suite, folder)
+    judges = None
+    if not suite.rules[-1].check.is_code:
+        from evalbatch.jobs.judging import Judging
+
+        judges = Judging(suite)
+    expected = find_files(suite.expectations.path, suite.folder) if suite.expectations else []
+    files = input_files(suite, inputs)
+    scorer = Scorer(suite, load_expectations(suite))
+    fingerprint = data_hash([__version__, batch_bytes, suite.hash(), [astuple(file) for file in (*files, *expected)]])
+
+    try:
+        with _workers(scheduler) as workers:
+            tasks = plan_tasks(files, batch_bytes, workers.map)
+            target = folder or default_folder(suite.name, fingerprint)
+            with workspace(target, fingerprint, force, remove_if_refused=not (folder and folder.exists())) as work:
+                if done := len(list(work.glob("results/*.parquet"))):
+                    log.info(f"Resuming {target}: {done} part(s) are already scored.")
+                workers.score(Job(suite.definition, suite.folder.resolve(), work.resolve(), fingerprint, batch_bytes), scorer, tasks, progress)
+                manifest = finish(work, scorer, files, started_at, before, judges, progress)
+                publish(work, target, manifest)
+    except OSError as error:
+        raise UnfinishedError(f"The run could not be written: {error}. Make room or mend that; the same command resumes it.") from None
+    return Run(StoredRun(target, manifest))
+
+
+def input_files(suite: Suite, inputs: StrPath | Sequence[StrPath] | None) -> list[InputFile]:
+    given = [os.fspath(each) for each in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs or ())]
+    if not given and not suite.input.path:
+        raise EvalbatchError("There is no input: name a file after the suite, or set `input.path` in it.")
+    named = [*(suite.expectations.path if suite.expectations else ()), *(suite.generate.cases if suite.generate else ())]
+    not_input = [*suite.files(), *(suite.folder / path for path in named)]
+    return find_files(given or suite.input.path, Path() if given else suite.folder, _NOT_REPLIES.get(suite.input.format), not_input)
+
+
+def _workers(scheduler: str | None) -> AbstractContextManager[Workers]:
+    if scheduler is None:
+        return nullcontext(LocalWorkers())
+    from evalbatch.jobs.cluster import cluster_workers
+
+    return cluster_workers(scheduler)
+
+
+def _baseline(baseline: RunSource | None, suite: Suite, out: Path | None) -> StoredRun | None:
+    if baseline != "previous":
+        return None if baseline is None else open_run(baseline).stored
+    parents = dict.fromkeys([out.parent, RUNS] if out else [RUNS])
+    for parent in parents:
+        if runs := [each for each in finished_runs(parent) if each.manifest.name == suite.name]:
+            return runs[-1]
+    log.warning(f"No earlier run of '{suite.name}' in {' or '.join(map(str, parents))}, so there is no baseline.")
+    return None

@@ -1,0 +1,60 @@
+"""The summary as Markdown, for a pull request or a chat message."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from evalbatch.analysis.gates import percent
+from evalbatch.analysis.summary import Summary
+from evalbatch.render import wording
+from evalbatch.render.escaping import visible
+
+_SEGMENT_VALUES = 8
+_ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
+
+
+def _literal(text: str) -> str:
+    """Escapes markup, and breaks what would become a link or a mention."""
+    text = re.sub(r"[<>&]", lambda match: _ENTITIES[match[0]], visible(text))
+    text = re.sub(r"[\\`*\[\]|~$#!]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)
+    return re.sub(r"(?i)@(?=[^\W\d])|:(?=//)|www(?=\.)", "\\g<0>\u200b", text)
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [" | ".join(map(_literal, line)) for line in (header, *rows)]
+    lines.insert(1, " | ".join([":--", *["--:"] * (len(header) - 1)]))
+    return "\n".join(f"| {line} |" for line in lines)
+
+
+def _bullets(lines: Iterable[str]) -> str:
+    return "\n".join(f"- {_literal(line)}" for line in lines)
+
+
+def summary_markdown(summary: Summary) -> str:
+    blocks = [f"### {_literal(summary.suite)}: {wording.headline(summary)}", _literal(wording.accounting(summary))]
+    if summary.gates:
+        gates = (f"- **{wording.GATE_WORDS[gate.status]}** {_literal(f'{gate.name} · {gate.detail}')}" for gate in summary.gates)
+        blocks += [f"**{wording.verdict(summary)}**", "\n".join(gates)]
+    blocks.append(
+        _table(
+            ["Rule", "Passed", "Rate", "95% interval", "Wrong", "Blocked", "No reply"],
+            (
+                [rule.name + " (judged)" * bool(rule.judge), f"{rule.passed:,} of {rule.rows:,}", percent(rule.pass_rate), wording.interval(rule)]
+                + [f"{count:,}" for count in (rule.wrong, rule.blocked, rule.no_reply)]
+                for rule in summary.rules
+            ),
+        )
+    )
+    notes = [wording.judge_note(rule.name, rule.judge) for rule in summary.rules if rule.judge]
+    blocks.append(_bullets([*notes, *(f"Look at: {wording.worst_segment(row)}" for row in summary.worst_segments)]))
+    for segment in summary.segments:
+        rows = (
+            [wording.value_label(value.value), f"{value.rows:,}", wording.fail_rate(value), *(wording.fail_rate(value.rules[rule.name]) for rule in summary.rules)]
+            for value in segment.values[:_SEGMENT_VALUES]
+        )
+        blocks.append(_table([f"Failure rate by {segment.name}", "Rows", "Any rule", *(rule.name for rule in summary.rules)], rows))
+        blocks.append(_literal(wording.left_out(segment, _SEGMENT_VALUES) or ""))
+    if summary.repeats:
+        blocks.append(_bullets([*wording.repeats_lines(summary.repeats), *(f"Flaky: {wording.flaky_case(case)}" for case in summary.repeats.flaky_cases[:5])]))
+    for name, block in summary.correctors.items():
+        blocks.append(_bullets([f"Corrector {name}: {wording.corrector_line(block)}", *wording.corrector_segments(block, _SEGMENT_VALUES)]))
+    return "\n\n".join(filter(None, blocks))

@@ -1,0 +1,93 @@
+"""What a name in the suite refers to, and what each kept column is called in the results."""
+
+from collections.abc import Collection, Iterable
+from typing import Literal, NamedTuple
+
+from evalbatch.errors import InputError, choices_hint
+from evalbatch.suite import Suite
+from evalbatch.suite.model import RESULT_COLUMNS
+
+CORE_COLUMNS = ("id", "case_id", "reply", "outcome", "source_file", "source_line")
+BLOCKED_FROM = "_blocked_from"
+HAS_REPLY = "_has_reply"
+
+
+def verdict_column(rule: str) -> str:
+    return f"rule_{rule}"
+
+
+def reason_column(rule: str) -> str:
+    return f"_reason_{rule}"
+
+
+def hidden_columns(rules: Iterable[str]) -> list[str]:
+    """Stored with the results, for the `failures` view and the summary."""
+    return [*map(reason_column, rules), BLOCKED_FROM, HAS_REPLY]
+
+
+class Source(NamedTuple):
+    origin: Literal["core", "input", "expected", "extract"]
+    name: str
+
+
+class Names:
+    def __init__(self, suite: Suite, expected: Collection[str]) -> None:
+        self.suite, self.expected = suite, list(expected)
+        self._reply = suite.input.reply or "reply"
+
+    def resolve(self, name: str) -> Source:
+        """This depends on the suite and the expectations alone, so it is the same for every batch."""
+        if name in self.expected:
+            return Source("expected", name)
+        if name in CORE_COLUMNS:
+            return Source("core", name)
+        if name == self._reply:
+            return Source("core", "reply")
+        if name in self.suite.extract:
+            return Source("extract", name)
+        if (bare := name.removeprefix("expected_")) in self.expected:
+            return Source("expected", bare)
+        if (bare := name.removeprefix("input_")) != name and (bare in (*self.expected, *self.suite.extract) or bare in RESULT_COLUMNS):
+            if bare == self._reply:
+                return Source("core", "reply")
+            return Source("core" if bare == "id" and self.suite.input.id in (None, "id") else "input", bare)
+        return Source("input", name)
+
+    def refuse_ambiguous(self, inputs: Collection[str]) -> None:
+        for name in self.suite.references:
+            source = self.resolve(name)
+            also_input = name in inputs or (source.origin == "expected" and name in (*CORE_COLUMNS, self._reply))
+            if source.origin == "expected" and also_input:
+                raise InputError(f"Both the input and the expectations have a column '{name}'. In the suite, write input_{name} or expected_{source.name}.")
+            if name in self.suite.extract and (also_input or source.origin == "expected"):
+                raise InputError(f"'{name}' is both a column and a name in `extract`, and the suite refers to it. Rename it in `extract`.")
+
+    def refuse_unknown(self, paths: Iterable[str], found: Collection[str], hint: str = "") -> None:
+        """Every column that the suite names must be in some record."""
+        known = {*found, *self.suite.input.columns}
+        sources = [self.resolve(name) for name in self.suite.references]
+        kept = [name for name in self.suite.input.keep or () if self.resolve(name).origin == "input"]
+        for name in [*paths, *(source.name for source in sources if source.origin == "input"), *kept]:
+            if name not in known:
+                remedy = " Name the column that holds the replies in `input.reply`." if name == self._reply else ""
+                columns = choices_hint(name, dict.fromkeys([*found, *self.suite.input.columns, *self.expected]), "columns found")
+                raise InputError(f"The suite names the column '{name}', and no record has it.{remedy} {columns}{hint}")
+
+    def stored(self, inputs: Iterable[str]) -> dict[Source, str]:
+        """The kept columns in order, each with its name in the results. SQL ignores case, so this does too."""
+        suite, keep = self.suite, self.suite.input.keep
+        named = {self.resolve(name) for name in suite.references}
+        wanted = {*(keep or ()), *suite.input.columns, suite.input.case, *(["repeat"] if suite.generate else [])}
+        sources = [Source("input", name) for name in inputs if keep is None or name in wanted or Source("input", name) in named]
+        sources += [Source("expected", name) for name in self.expected]
+        per_rule = [column(rule.name) for rule in suite.rules for column in (verdict_column, reason_column)]
+        taken = {name.lower() for name in (*RESULT_COLUMNS, *per_rule, BLOCKED_FROM, HAS_REPLY, *suite.extract)}
+        names = {}
+        for source in sources:
+            name = source.name
+            # Polars reads `*` and `^...$` as patterns.
+            while name.lower() in taken or name in ("", "*") or name.startswith(("^", "$")):
+                name = f"{source.origin}_{name}"
+            taken.add(name.lower())
+            names[source] = name
+        return names | {Source("extract", name): name for name in suite.extract}

@@ -1,0 +1,123 @@
+"""A batch as checks see it. Each text is prepared and parsed once, however many rules look at it."""
+
+from collections import defaultdict
+from functools import cached_property
+
+import polars as pl
+
+from evalbatch.checks.base import Reading, Sight, Target
+from evalbatch.scoring.names import Names, Source
+from evalbatch.scoring.prepare import STEPS
+from evalbatch.sources.expectations import Expectations
+from evalbatch.sources.records import Records
+from evalbatch.suite import Suite
+from evalbatch.values.column import Kind, Values, nulls, patched
+from evalbatch.values.decode import Decoded
+from evalbatch.values.paths import Found, Path, parse_path, pluck
+from evalbatch.values.row_sql import RowExpression
+
+# A column, or None for the reply, and the steps that prepare it.
+Text = tuple[str | None, tuple[str, ...]]
+
+_NO_REPLY = {
+    "no_reply": "no reply",
+    "missing": "no reply: this case was expected, and never answered",
+    "error": "no reply: the call failed",
+    "tool_call": "no reply: the model only called a tool",
+    "refusal": "no reply: the model refused",
+    "blocked": "no reply: the provider blocked it",
+    "truncated": "no reply: the token limit came before any text",
+    "not_recorded": "no reply: the log does not record it",
+}
+
+
+def text_of(suite: Suite, target: Target) -> Text:
+    usual = suite.prepare if target.column is None else []
+    return target.column, tuple(usual if target.prepare is None else target.prepare)
+
+
+def paths_by_text(suite: Suite) -> dict[Text, set[Path]]:
+    paths: dict[Text, set[Path]] = defaultdict(set)
+    paths[text_of(suite, Target())].update(map(parse_path, suite.extract.values()))
+    for check, target in (leaf for rule in suite.rules for leaf in rule.leaves()):
+        paths[text_of(suite, target)].update(map(parse_path, check.fields(target)))
+    return paths
+
+
+class BatchRows:
+    def __init__(self, records: Records, places: pl.Series | None, names: Names, expectations: Expectations | None) -> None:
+        self.records, self.places, self.names, self.expectations = records, places, names, expectations
+        self.suite = names.suite
+        self.height = records.core.height
+        self._columns: dict[str, Values] = {}
+        self._prepared: dict[Text, Values] = {}
+        self._parsed: dict[Text, tuple[Decoded, dict[Path, Found], pl.Series]] = {}
+
+    def filter(self, keep: pl.Series) -> "BatchRows":
+        places = None if self.places is None else self.places.filter(keep)
+        return BatchRows(self.records.filter(keep), places, self.names, self.expectations)
+
+    def series(self, source: Source) -> pl.Series:
+        if source.origin == "core":
+            series = self.records.core[source.name]
+            # An id is stored as text, and may well be compared with a number.
+            return Values.all_of(Kind.CELL, series).pack() if source.name in ("id", "case_id") else series
+        if source.origin == "extract":
+            return self.look(Target(self.suite.extract[source.name]), Reading.VALUE).found.by_row.pack()
+        if source.origin == "expected" and self.expectations and self.places is not None:
+            return self.expectations.columns[source.name].gather(self.places)
+        return self.records.columns.get(source.name, nulls(self.height, pl.Null))
+
+    def column(self, name: str) -> Values:
+        if name not in self._columns:
+            self._columns[name] = Values.of(self.series(self.names.resolve(name)))
+        return self._columns[name]
+
+    def evaluate(self, sql: RowExpression, reply: Values | None = None) -> pl.DataFrame:
+        columns = {name: self.series(self.names.resolve(name)) for name in sql.columns}
+        if reply is not None and "reply" in columns:
+            columns["reply"] = reply.pack()
+        return sql.evaluate(columns, self.height)
+
+    @cached_property
+    def no_reply(self) -> pl.Series:
+        """Why a row has no reply, or null where it has one."""
+        core = self.records.core
+        rows = core["reply"].is_null().arg_true()
+        reasons = core["outcome"].gather(rows).replace_strict(_NO_REPLY, default="no reply", return_dtype=pl.String)
+        return patched(nulls(self.height, pl.String), rows, reasons)
+
+    def look(self, target: Target, reading: Reading) -> Sight:
+        text = text_of(self.suite, target)
+        if target.field:
+            _, found, obstacle = self._parse(text)
+            return Sight(found[parse_path(target.field)], obstacle)
+        if reading is Reading.DOCUMENT or (reading is Reading.VALUE and target.column is None):
+            decoded, _, obstacle = self._parse(text)
+            return Sight(Found(decoded.root), obstacle)
+        values = self._prepare(text)
+        return Sight(Found(values.cells_typed if reading is Reading.VALUE else values), self._absence(text))
+
+    def _absence(self, text: Text) -> pl.Series:
+        if (column := text[0]) is None:
+            return self.no_reply
+        return pl.select(pl.when(self.column(column).is_null()).then(pl.lit(f"{column} is null"))).to_series()
+
+    def _prepare(self, text: Text) -> Values:
+        if text not in self._prepared:
+            column, steps = text
+            if steps:
+                before = self._prepare((column, steps[:-1]))
+                after = STEPS[steps[-1]](before.text_of(Kind.STRING, Kind.CELL))
+                self._prepared[text] = Values(before.kind, after.fill_null(before.text))
+            else:
+                self._prepared[text] = Values.of(self.records.core["reply"]) if column is None else self.column(column).without_nulls()
+        return self._prepared[text]
+
+    def _parse(self, text: Text) -> tuple[Decoded, dict[Path, Found], pl.Series]:
+        if text not in self._parsed:
+            decoded, found = pluck(self._prepare(text).text, paths_by_text(self.suite)[text])
+            rows = decoded.problem.is_not_null().arg_true()
+            not_json = f"{text[0] or 'reply'} is not JSON: " + decoded.problem.gather(rows)
+            self._parsed[text] = decoded, found, patched(self._absence(text), rows, not_json)
+        return self._parsed[text]

@@ -1,0 +1,1 @@
+"""Files and log formats to frames, with every record accounted for."""

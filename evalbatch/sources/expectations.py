@@ -1,0 +1,47 @@
+"""The expectations: a record for each case, held in memory and joined to every batch."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from evalbatch.errors import InputError, choices_hint
+from evalbatch.sources.table import Table, read_whole
+from evalbatch.suite import Suite
+
+
+@dataclass(frozen=True)
+class Expectations:
+    keys: pl.Series
+    columns: dict[str, pl.Series]
+
+    def places_of(self, cases: pl.Series) -> pl.Series:
+        """For each case, the place of its record, or null."""
+        keys = self.keys.to_frame("key").with_row_index("place")
+        # Only the batch's cases are hashed, however many the expectations are.
+        keys = keys.filter(pl.col("key").is_in(cases.implode())) if len(keys) > len(cases) else keys
+        return cases.to_frame("key").join(keys, on="key", how="left", maintain_order="left")["place"]
+
+
+def load_expectations(suite: Suite) -> Expectations | None:
+    if suite.expectations is None:
+        return None
+    key = suite.expectations_key
+    names = [key, *suite.references, *(name.removeprefix("expected_") for name in suite.references)]
+    table = read_keyed(suite.expectations.path, suite.folder, "expectations", key, names)
+    return Expectations(table.find([key])[key].as_key().rechunk(), {name: series.rechunk() for name, series in table.columns.items() if name != key})
+
+
+def read_keyed(patterns: list[str], folder: Path, what: str, key: str, names: list[str]) -> Table:
+    """Read records that must each have a key of their own."""
+    table = read_whole(patterns, folder, what, names)
+    if (found := table.find([key]).get(key)) is None:
+        remedy = " Name their key in `expectations.key`." if what == "expectations" else ""
+        raise InputError(f"The {what} have no column '{key}'.{remedy} {choices_hint(key, table.columns, 'columns found')}")
+    keyed = table.origin.select(place=pl.format("{}:{}", "source_file", "source_line"), key=found.as_key())
+    for place, _ in keyed.filter(pl.col("key").is_null()).head(1).rows():
+        raise InputError(f"{place}: this record of the {what} has no '{key}'. Give it one, or remove it.")
+    for place, repeated in keyed.filter(~pl.col("key").is_first_distinct()).head(1).rows():
+        first = keyed.filter(pl.col("key") == repeated)["place"][0]
+        raise InputError(f"{place}: the key '{repeated}' is repeated in the {what} (first at {first}). Keep one record for each case.")
+    return table

@@ -1,0 +1,51 @@
+"""Reads Parquet a few rows at a time, however large its row groups are."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import polars as pl
+
+from evalbatch.errors import InputError, first_line
+from evalbatch.sources.files import InputFile
+from evalbatch.sources.pieces import Columns, origin_of
+
+_PROBE_ROWS = 64
+_MIN_ROW_BYTES = 128
+
+
+@contextmanager
+def _opened(file: InputFile) -> Iterator[Any]:
+    import pyarrow
+    import pyarrow.parquet
+
+    with file.open() as stream:
+        try:
+            source = stream if file.is_remote else file.location
+            with pyarrow.parquet.ParquetFile(source, buffer_size=2**20, pre_buffer=False) as parquet:
+                yield parquet
+        except (pyarrow.ArrowException, pl.exceptions.PolarsError, OSError) as error:
+            if "AWS Error" in str(error):
+                raise
+            raise InputError(f"{file.label} is cut off or is not Parquet ({first_line(error)}). Export it again.") from None
+
+
+def row_groups(file: InputFile) -> list[tuple[int, int]]:
+    """Each row group's rows, and about how many bytes one of them takes in memory."""
+    with _opened(file) as parquet:
+        groups = [parquet.metadata.row_group(place) for place in range(parquet.num_row_groups)]
+        # Dictionary encoding hides how large repeated values are, so some are measured.
+        probe = next(parquet.iter_batches(_PROBE_ROWS, use_threads=False), None) if parquet.metadata.num_rows > _PROBE_ROWS else None
+        least = max(_MIN_ROW_BYTES, probe.nbytes // probe.num_rows // 2 if probe else 0)
+        return [(group.num_rows, max(least, group.total_byte_size // max(group.num_rows, 1))) for group in groups]
+
+
+def read_parquet(file: InputFile, groups: range, batch_rows: int, first_row: int) -> Iterator[Columns]:
+    with _opened(file) as parquet:
+        names = parquet.schema_arrow.names
+        if repeated := next((name for name in names if names.count(name) > 1), None):
+            raise InputError(f"{file.label}: two columns are named '{repeated}'. Rename one.")
+        for batch in parquet.iter_batches(batch_rows, row_groups=groups, use_threads=False):
+            rows = pl.int_range(first_row, first_row + batch.num_rows, eager=True)
+            yield Columns(file, origin_of(file.label, rows), pl.DataFrame(batch).to_dict(), batch.nbytes)
+            first_row += batch.num_rows

@@ -1,0 +1,103 @@
+"""A batch of pieces as one table of top-level columns."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+
+import polars as pl
+
+from evalbatch.errors import InputError
+from evalbatch.sources.files import InputFile, find_files
+from evalbatch.sources.json_files import split_lines
+from evalbatch.sources.pieces import Columns, Lines, Piece, stack
+from evalbatch.sources.slices import BATCH_BYTES, plan_tasks, read_task
+from evalbatch.values.column import Kind, Values, masked
+from evalbatch.values.decode import decode
+from evalbatch.values.paths import descend, parse_path, pluck
+
+
+@dataclass
+class Table:
+    origin: pl.DataFrame
+    columns: dict[str, pl.Series]
+
+    @property
+    def height(self) -> int:
+        return self.origin.height
+
+    def find(self, spellings: Collection[str]) -> dict[str, Values]:
+        """The values at those paths that some record has. A column named just like a path is that path."""
+        found = {spelling: Values.of(self.columns[spelling]) for spelling in spellings if spelling in self.columns}
+        paths = {spelling: parse_path(spelling) for spelling in spellings}
+        for top in {path[0] for path in paths.values()} & self.columns.keys():
+            values = Values.of(self.columns[str(top)])
+            below = {spelling: path[1:] for spelling, path in paths.items() if path[0] == top and spelling != top}
+            # Exports often hold JSON inside a text column.
+            deeper = [rest for rest in below.values() if rest]
+            at = (pluck(values.text, deeper)[1] if deeper else {}) | descend(values, [()])
+            for spelling, rest in below.items():
+                if (inner := at[rest].by_row).kind.null_count() < self.height:
+                    found[spelling] = found[spelling].otherwise(inner) if spelling in found else inner
+        return found
+
+
+def runs_of(pieces: Sequence[Piece]) -> Iterator[pl.DataFrame | Columns]:
+    """In order: each run of line pieces as one frame from `split_lines`, and the other pieces as they are."""
+    for _, run in groupby(pieces, key=type):
+        alike = list(run)
+        lines = [piece for piece in alike if isinstance(piece, Lines)]
+        yield from [split_lines(lines)] if lines else [piece for piece in alike if isinstance(piece, Columns)]
+
+
+def to_table(pieces: Sequence[Piece]) -> Table:
+    tables = [Table(run.origin, run.columns) if isinstance(run, Columns) else _from_lines(run) for run in runs_of(pieces)]
+    table = concat_tables(tables)
+    return with_folder_columns(table, {piece.file for piece in pieces})
+
+
+def concat_tables(tables: Sequence[Table]) -> Table:
+    return Table(pl.concat([table.origin for table in tables]), stack([(table.height, table.columns) for table in tables]))
+
+
+def _from_lines(lines: pl.DataFrame) -> Table:
+    decoded = decode(masked(lines["raw"], lines["problem"].is_null()), None)
+    origin = rejecting(lines, line_problems(lines["raw"], decoded.problem))
+    return Table(origin, {keys[0]: values.pack() for keys, values in decoded.members.items()})
+
+
+def line_problems(lines: pl.Series, not_json: pl.Series) -> pl.Series:
+    not_object = pl.when(~lines.str.contains(r"^\s*\{")).then(pl.lit("the line is JSON, but not an object"))
+    return pl.select(pl.coalesce("the line is not JSON: " + pl.lit(not_json), not_object)).to_series()
+
+
+def rejecting(origin: pl.DataFrame, problems: pl.Series) -> pl.DataFrame:
+    """Adds problems to the origin, and drops the text of the records that have none."""
+    origin = origin.with_columns(problem=pl.coalesce("problem", pl.lit(problems)))
+    return origin.with_columns(raw=masked(origin["raw"], origin["problem"].is_not_null()))
+
+
+def with_folder_columns(table: Table, files: Collection[InputFile]) -> Table:
+    """Adds the columns of `key=value` folders. A record's own value comes first."""
+    by_file = {file.label: file.folder_columns for file in sorted(files, key=lambda file: file.label)}
+    columns = dict(table.columns)
+    for name in dict.fromkeys(name for found in by_file.values() for name in found):
+        cells = table.origin["source_file"].replace_strict({label: found.get(name) for label, found in by_file.items()}, return_dtype=pl.String)
+        values = Values.all_of(Kind.CELL, cells)
+        if name not in columns:
+            columns[name] = values.pack()
+        elif (own := Values.of(columns[name])).is_null().any():
+            columns[name] = own.otherwise(values).pack()
+    return Table(table.origin, columns)
+
+
+def read_whole(patterns: Sequence[str], folder: Path, what: str, names: Collection[str] = ()) -> Table:
+    """Read files in which every record must be readable, such as expectations."""
+    tasks = plan_tasks(find_files(patterns, folder), BATCH_BYTES)
+    tables = [to_table(batch) for task in tasks for batch in read_task(task, BATCH_BYTES, names)]
+    if not sum(table.height for table in tables):
+        raise InputError(f"The {what} in {', '.join(patterns)} hold no records.")
+    table = concat_tables(tables)
+    for file, line, problem, _ in table.origin.drop_nulls("problem").head(1).rows():
+        raise InputError(f"{file}:{line}: a record of the {what} is unreadable: {problem}. Mend or remove it.")
+    return table

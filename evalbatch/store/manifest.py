@@ -1,0 +1,131 @@
+"""`run.json`: what a finished run says about itself. Reading it never loads the suite or runs its code."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+
+from evalbatch.errors import EvalbatchError
+from evalbatch.store.columns import KeptColumn
+
+FORMAT = "evalbatch-run"
+FORMAT_VERSION = 1
+MANIFEST = "run.json"
+UNFINISHED = ".unfinished"
+RUNS = Path("runs")
+
+
+class JudgeInfo(msgspec.Struct):
+    model: str
+    agreement: float
+    items: int
+    calls: int = 0
+    cached: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+
+class RuleInfo(msgspec.Struct):
+    name: str
+    check: str
+    description: str | None
+    points: float
+    hash: str
+    reads_reply: bool
+    expected_column: str | None = None  # of an `equals` rule, for the confusion table
+    judge: JudgeInfo | None = None
+
+
+class GateResult(msgspec.Struct):
+    name: str
+    status: Literal["passed", "failed", "warned", "skipped"]
+    detail: str
+    rule: str | None = None
+
+
+class InputInfo(msgspec.Struct):
+    file: str
+    size: int
+    version: str
+
+
+class Manifest(msgspec.Struct, kw_only=True):
+    format: str = FORMAT
+    format_version: int = FORMAT_VERSION
+    name: str
+    started_at: datetime
+    finished_at: datetime
+    rows: int
+    filtered: int
+    parts: int
+    outcomes: dict[str, int]
+    gates: list[GateResult]
+    baseline: str | None
+    rules: list[RuleInfo]
+    segments: dict[str, str]  # as the suite names each, and its column in the results
+    correctors: dict[str, str]
+    cases_repeat: bool
+    has_ids: bool  # false when every id is a file and a line
+    columns: list[KeptColumn]
+    suite_hash: str
+    suite: dict[str, Any]
+    inputs: list[InputInfo]
+    versions: dict[str, str]
+
+    def to_json(self) -> bytes:
+        return msgspec.json.format(msgspec.json.encode(self)) + b"\n"
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    path: Path
+    manifest: Manifest
+
+    @property
+    def name(self) -> str:
+        return self.path.resolve().name
+
+    def parts(self) -> list[Path]:
+        return sorted((self.path / "results").glob("*.parquet"))
+
+
+class _Header(msgspec.Struct):
+    format: str
+    format_version: int
+
+
+def is_run(folder: Path) -> bool:
+    try:
+        return msgspec.json.decode((folder / MANIFEST).read_bytes(), type=_Header).format == FORMAT
+    except (OSError, msgspec.DecodeError):
+        return False
+
+
+def read_run(folder: Path) -> StoredRun:
+    if not is_run(folder):
+        if (folder / UNFINISHED).is_dir():
+            raise EvalbatchError(f"The run in {folder} is not finished. Repeat its `evalbatch run` command to resume it.")
+        problem = "does not exist" if not folder.exists() else f"has no readable {MANIFEST}"
+        raise EvalbatchError(f"{folder} is not a run: it {problem}. Give a folder that `evalbatch run` wrote.")
+    content = (folder / MANIFEST).read_bytes()
+    if (version := msgspec.json.decode(content, type=_Header).format_version) > FORMAT_VERSION:
+        raise EvalbatchError(f"{folder} has format version {version}, and this evalbatch reads up to {FORMAT_VERSION}. Upgrade evalbatch.")
+    try:
+        run = StoredRun(folder, msgspec.json.decode(content, type=Manifest))
+    except msgspec.DecodeError as error:
+        raise EvalbatchError(f"{folder / MANIFEST} is damaged: {error}. Score the input again.") from None
+    if len(run.parts()) != run.manifest.parts:
+        raise EvalbatchError(f"{folder} is damaged: results/ should hold {run.manifest.parts} Parquet file(s). Restore it, or score the input again.")
+    return run
+
+
+def finished_runs(parent: Path) -> list[StoredRun]:
+    """Oldest first."""
+    runs = []
+    for folder in parent.iterdir() if parent.is_dir() else ():
+        with suppress(EvalbatchError):
+            runs.append(read_run(folder))
+    return sorted(runs, key=lambda run: run.manifest.finished_at)

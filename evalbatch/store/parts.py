@@ -1,0 +1,123 @@
+"""The Parquet parts of a run. Each carries its own receipt, so a part is either whole and counted or absent."""
+
+import io
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import polars as pl
+
+from evalbatch.scoring.names import Source
+from evalbatch.scoring.scorer import Scored
+from evalbatch.store.columns import Encoding, KeptColumn, common_type, converted, to_stored, too_wide_for_doubles
+from evalbatch.values.column import nulls
+
+_RECEIPT_KEY = "evalbatch.receipt"
+
+
+class Receipt(msgspec.Struct):
+    rows: int
+    filtered: int
+    unreadable: int
+    outcomes: dict[str, int]
+    input_columns: list[str]
+    found: list[str]
+    kept: list[KeptColumn]
+
+
+@dataclass(frozen=True)
+class Part:
+    path: Path
+    receipt: Receipt
+    schema: dict[str, pl.DataType]
+
+    @classmethod
+    def open(cls, path: Path) -> "Part":
+        with path.open("rb") as file:
+            receipt = msgspec.json.decode(pl.read_parquet_metadata(file)[_RECEIPT_KEY], type=Receipt)
+        return cls(path, receipt, dict(scan([path]).collect_schema()))
+
+    def read(self) -> pl.DataFrame:
+        return scan([self.path]).collect()
+
+    def rewrite(self, frame: pl.DataFrame, receipt: Receipt | None = None) -> None:
+        write_parquet(frame, self.path, receipt or self.receipt)
+
+
+def scan(paths: list[Path]) -> pl.LazyFrame:
+    return pl.scan_parquet(paths, glob=False, hive_partitioning=False)
+
+
+def write_atomically(path: Path, content: bytes | memoryview) -> None:
+    temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        temporary.write_bytes(content)
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_parquet(frame: pl.DataFrame, path: Path, receipt: Receipt | None = None) -> None:
+    buffer = io.BytesIO()
+    metadata = {_RECEIPT_KEY: msgspec.json.encode(receipt).decode()} if receipt else None
+    frame.write_parquet(buffer, compression_level=1, statistics=False, row_group_size=2**18, metadata=metadata)
+    write_atomically(path, buffer.getbuffer())
+
+
+def write_part(folder: Path, name: str, scored: Scored, names: dict[Source, str], input_columns: list[str], found: list[str]) -> None:
+    """The results go last: once they are there, the batch is done."""
+    if scored.rejects.height:
+        write_parquet(scored.rejects, folder / "rejects" / name)
+    if scored.answered is not None:
+        write_parquet(scored.answered.to_frame("place"), folder / "answered" / name)
+    kept, columns = [], []
+    for source, series in scored.kept.items():
+        stored, encoding = to_stored(series, source.origin)
+        columns.append(stored.alias(names[source]))
+        kept.append(KeptColumn(*source, names[source], encoding, too_wide_for_doubles(stored)))
+    outcomes = scored.verdicts["outcome"]
+    unusual = outcomes.filter(outcomes != "ok")
+    counts = {"ok": len(outcomes) - len(unusual), **dict(unusual.value_counts().rows())}
+    receipt = Receipt(len(outcomes), scored.filtered, scored.rejects.height, counts, input_columns, found, kept)
+    write_parquet(_in_order(scored.verdicts, columns), folder / "results" / name, receipt)
+
+
+def _in_order(verdicts: pl.DataFrame, kept: list[pl.Series]) -> pl.DataFrame:
+    columns = verdicts.get_columns()
+    shown = sum(not column.name.startswith("_") for column in columns)
+    return pl.DataFrame([*columns[:shown], *kept, *columns[shown:]])
+
+
+Layout = dict[KeptColumn, pl.DataType]
+
+
+def shared_layout(parts: list[Part], names: dict[Source, str]) -> Layout:
+    found: dict[Source, list[tuple[pl.DataType, KeptColumn]]] = {source: [] for source in names}
+    for part in parts:
+        for column in part.receipt.kept:
+            found[Source(column.origin, column.name)].append((part.schema[column.stored_as], column))
+    types: dict[Source, tuple[pl.DataType, Encoding]] = {source: common_type(each) for source, each in found.items()}
+    return {
+        KeptColumn(*source, names[source], encoding, any(column.too_wide_for_doubles for _, column in found[source])): dtype
+        for source, (dtype, encoding) in types.items()
+    }
+
+
+def conform(part: Part, layout: Layout) -> None:
+    """Rewrite the part, if its kept columns differ from the layout's."""
+
+    def shape(column: KeptColumn, dtype: pl.DataType) -> tuple[object, ...]:
+        return column.origin, column.name, column.stored_as, bool(column.encoding), dtype
+
+    if [shape(column, part.schema[column.stored_as]) for column in part.receipt.kept] == [shape(*each) for each in layout.items()]:
+        return
+    frame = part.read()
+    own = {(column.origin, column.name): column for column in part.receipt.kept}
+    columns = []
+    for column, dtype in layout.items():
+        before = own.get((column.origin, column.name))
+        series = converted(frame[before.stored_as], before, dtype, column.encoding) if before else nulls(frame.height, dtype)
+        columns.append(series.alias(column.stored_as))
+    verdicts = frame.drop([column.stored_as for column in part.receipt.kept])
+    part.rewrite(_in_order(verdicts, columns), msgspec.structs.replace(part.receipt, kept=list(layout)))

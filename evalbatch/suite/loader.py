@@ -1,0 +1,68 @@
+"""Loads a suite, and turns each mistake in it into a line that says where it is and what to do."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from evalbatch.errors import SuiteError, choices_hint
+from evalbatch.suite.model import Suite
+from evalbatch.suite.yaml_document import Location, YamlDocument, read_yaml
+
+SuiteSource = Suite | str | os.PathLike[str] | Mapping[str, Any]
+
+_EXPECTED = {
+    "string_type": "text",
+    "int_type": "a whole number",
+    "float_type": "a number",
+    "bool_type": "true or false",
+    "list_type": "a list",
+    "dict_type": "keys with values",
+    "model_type": "keys with values",
+}
+
+
+def load_suite(source: SuiteSource, folder: str | os.PathLike[str] = ".") -> Suite:
+    """From a YAML file, or from plain data whose paths are relative to `folder`."""
+    if isinstance(source, Suite):
+        return source
+    if isinstance(source, Mapping):
+        return _validate(YamlDocument(dict(source), {}), Path(folder), None)
+    path = Path(source)
+    document = read_yaml(path)
+    if not isinstance(document.data, dict):
+        raise SuiteError(f"{path} is not a suite: it needs keys such as `input` and `rules`. `evalbatch init INPUT` drafts one.")
+    document.data.setdefault("name", path.resolve().parent.name if path.stem == "suite" else path.stem)
+    return _validate(document, path.parent, path)
+
+
+def _validate(document: YamlDocument, folder: Path, path: Path | None) -> Suite:
+    try:
+        return Suite.model_validate(document.data, context={"folder": folder})
+    except ValidationError as error:
+        lines = []
+        for details in error.errors():
+            location: Location = (*details["loc"], *details.get("ctx", {}).get("location", ()))
+            where = f"{path}:{document.line_of(location)}: " if path else ""
+            steps = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in location).lstrip(".")
+            lines.append(f"{where}{steps or 'suite'}: {_explain(details)}")
+        raise SuiteError("\n".join(lines[:20])) from None
+
+
+def _explain(details: ErrorDetails) -> str:
+    kind, found = details["type"], details["input"]
+    if kind == "missing":
+        return "this key is required"
+    if kind == "too_short" or kind == "string_too_short":
+        return "cannot be empty"
+    if kind == "literal_error":
+        choices = re.findall(r"'(.+?)'", details["ctx"]["expected"])
+        return f"unknown value '{found}'. {choices_hint(str(found), choices)}"
+    if kind in _EXPECTED:
+        remedy = "; put it in quotes" if kind == "string_type" and isinstance(found, int | float) else ""
+        return f"expected {_EXPECTED[kind]}, found {'nothing' if found is None else repr(found)[:60]}{remedy}"
+    return details["msg"].removeprefix("Value error, ").replace("Input should", "must")

@@ -1,0 +1,137 @@
+"""The whole suite, and the checks that span its blocks."""
+
+import copy
+import hashlib
+import json
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
+
+from evalbatch.checks.options import NOT_EMPTY, JsonPath, Names, Options, Steps, problem_at, suite_folder
+from evalbatch.errors import choices_hint
+from evalbatch.suite.blocks import Corrector, ExpectationsFile, Gate, Generate, Input, ScorecardFile
+from evalbatch.suite.rule import Rule
+
+# Columns of every run. An input column of such a name is stored with a prefix.
+RESULT_COLUMNS = ("run", "id", "case_id", "reply", "outcome", "points", "max_points", "passed", "source_file", "source_line")
+
+
+class Suite(Options):
+    """An evalbatch suite: where the replies are, and the rules that they must meet."""
+
+    name: Annotated[str, NOT_EMPTY] = "suite"
+    description: str | None = None
+    input: Input = Field(default_factory=Input)
+    expectations: ExpectationsFile | None = None
+    segments: Names = Field(default_factory=list)
+    prepare: Steps = Field(default_factory=list)
+    extract: dict[str, JsonPath] = Field(default_factory=dict)
+    rules: Annotated[list[Rule], NOT_EMPTY]
+    gates: list[Gate] = Field(default_factory=list)
+    generate: Generate | None = None
+    scorecard: ScorecardFile | None = None
+    correctors: list[Corrector] = Field(default_factory=list)
+
+    _definition: dict[str, Any] = PrivateAttr()
+    _folder: Path = PrivateAttr()
+
+    @property
+    def definition(self) -> dict[str, Any]:
+        """The suite as plain data, as it was written."""
+        return self._definition
+
+    @property
+    def folder(self) -> Path:
+        """What the suite's paths are relative to."""
+        return self._folder
+
+    @property
+    def cases_repeat(self) -> bool:
+        return self.input.case is not None or self.generate is not None
+
+    @property
+    def expectations_key(self) -> str:
+        return (self.expectations and self.expectations.key) or self.input.case or self.input.id or "id"
+
+    def rule(self, name: str) -> Rule | None:
+        return next((rule for rule in self.rules if rule.name.lower() == name.lower()), None)
+
+    @cached_property
+    def references(self) -> list[str]:
+        """Every column that a segment, the filter, a rule or a corrector refers to."""
+        names = [*self.segments, *(self.input.filter.columns if self.input.filter else [])]
+        names += [name for rule in self.rules for name in rule.columns()]
+        return list(dict.fromkeys(names + [corrector.column for corrector in self.correctors]))
+
+    def files(self) -> list[Path]:
+        """The files that rules name."""
+        return [path for rule in self.rules for check, _ in rule.leaves() for path in check.files()]
+
+    def rule_hash(self, place: int) -> str:
+        """Changes when the rule may give other verdicts."""
+        rule = self.rules[place]
+        written = {key: value for key, value in self.definition["rules"][place].items() if key not in ("description", "points")}
+        files = [text_hash(path) for check, _ in rule.leaves() if check.is_code for path in check.files()]
+        return data_hash([{"prepare": self.prepare, **written}, files])
+
+    def hash(self) -> str:
+        return data_hash([self.definition, [text_hash(path) for path in self.files()]])
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _remember(cls, data: Any, validate: Callable[[Any], Self], info: ValidationInfo) -> Self:
+        suite = validate(data)
+        if isinstance(data, dict):
+            suite._definition, suite._folder = copy.deepcopy(data), suite_folder(info)
+            suite._check_rules()
+            suite._check_names()
+            suite._check_gates()
+        return suite
+
+    def _check_rules(self) -> None:
+        names = [rule.name.lower() for rule in self.rules]
+        for place, rule in enumerate(self.rules):
+            if names.index(names[place]) != place:
+                raise problem_at(("rules", place, "name"), f"two rules are named '{rule.name}' (case is ignored); rename one")
+            if rule.check.is_code and place and not self.rules[place - 1].check.is_code:
+                raise problem_at(("rules", place - 1), f"judge rules come last; move this one below '{rule.name}'")
+        if not self.rules[0].check.is_code:
+            raise problem_at(("rules",), "a suite needs at least one code check; a judge alone cannot pass a row")
+
+    def _check_names(self) -> None:
+        taken = {*RESULT_COLUMNS, *(f"rule_{rule.name}".lower() for rule in self.rules)}
+        for block, names in ((("input", "columns"), self.input.columns), (("extract",), self.extract)):
+            for name in names:
+                if name.lower() in taken or not name or name.startswith(("_", "$")):
+                    raise problem_at((*block, name), f"the column name '{name}' is taken or reserved; choose another")
+                taken.add(name.lower())
+        for block, listed in ((("segments",), self.segments), (("correctors",), [each.name for each in self.correctors])):
+            for place, name in enumerate(listed):
+                if listed.index(name) != place:
+                    raise problem_at((*block, place), f"'{name}' is listed twice")
+        if {"reply", self.input.reply} & set(self.segments):
+            raise problem_at(("segments",), "the reply cannot be a segment: summaries hold no reply text")
+
+    def _check_gates(self) -> None:
+        for place, gate in enumerate(self.gates):
+            if gate.rule is not None and self.rule(gate.rule) is None:
+                hint = choices_hint(gate.rule, (rule.name for rule in self.rules), "rules")
+                raise problem_at(("gates", place, "rule"), f"unknown rule '{gate.rule}'. {hint}")
+            if gate.by is not None and gate.by not in self.segments:
+                hint = choices_hint(gate.by, self.segments, "segments")
+                raise problem_at(("gates", place, "by"), f"'{gate.by}' is not in `segments`. {hint}")
+
+
+def data_hash(data: Any) -> str:
+    return hashlib.sha256(json.dumps(data, sort_keys=True, default=str).encode()).hexdigest()[:16]
+
+
+def text_hash(path: Path) -> str | None:
+    """Of a file's content, whatever its line ends; None if there is no such file."""
+    if not path.is_file():
+        return None
+    content = path.read_bytes()
+    return hashlib.sha256(content if b"\0" in content else content.replace(b"\r\n", b"\n")).hexdigest()[:16]

@@ -1,0 +1,231 @@
+"""A column of JSON values, in which each row has a type of its own."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Final
+
+import polars as pl
+
+from evalbatch.values import exact, guard, unicode
+
+
+class Kind:
+    """The type of one value. A missing value has a null kind."""
+
+    NULL: Final = 0
+    BOOLEAN: Final = 1
+    NUMBER: Final = 2
+    STRING: Final = 3
+    ARRAY: Final = 4
+    OBJECT: Final = 5
+    # A CSV cell or a folder name: text that is read as the type it is compared with.
+    CELL: Final = 6
+
+
+KIND_NAMES: Final = {
+    Kind.NULL: "null",
+    Kind.BOOLEAN: "a boolean",
+    Kind.NUMBER: "a number",
+    Kind.STRING: "text",
+    Kind.ARRAY: "an array",
+    Kind.OBJECT: "an object",
+    Kind.CELL: "text",
+}
+_KIND_OF_TYPE: Final = {type(None): 0, bool: 1, int: 2, float: 2, str: 3, list: 4, dict: 5}
+
+# How `Values` travel inside a frame.
+PACKED: Final = pl.Struct({"$kind": pl.UInt8, "$text": pl.String})
+
+KIND, TEXT = pl.col("kind"), pl.col("text")
+
+
+@dataclass(frozen=True)
+class Values:
+    """`text` holds a string's content, and any other value's JSON text."""
+
+    kind: pl.Series
+    text: pl.Series
+
+    def __len__(self) -> int:
+        return len(self.kind)
+
+    @classmethod
+    def missing(cls, height: int) -> "Values":
+        return cls.all_of(Kind.NULL, nulls(height, pl.String))
+
+    @classmethod
+    def all_of(cls, kind: int, text: pl.Series) -> "Values":
+        """Values of one kind, missing where the text is null."""
+        return cls(pl.select(pl.when(text.is_not_null()).then(pl.lit(kind, pl.UInt8))).to_series(), text)
+
+    @classmethod
+    def of(cls, series: pl.Series) -> "Values":
+        """From a column of any Polars type."""
+        dtype = series.dtype
+        if dtype == PACKED:
+            return cls(*series.struct.unnest().get_columns())
+        if dtype == pl.Boolean:
+            return cls.all_of(Kind.BOOLEAN, series.cast(pl.String))
+        if dtype.is_float():
+            # NaN is how pandas writes a missing number.
+            text = series.fill_nan(None).cast(pl.String)
+            return cls.all_of(Kind.NUMBER, text.replace({"inf": "1e999", "-inf": "-1e999"}))
+        if dtype.is_numeric():
+            return cls.all_of(Kind.NUMBER, series.cast(pl.String))
+        if dtype.is_nested():
+            return cls.from_json(_encode(series)).without_nulls()
+        if dtype.is_temporal():
+            return cls.all_of(Kind.STRING, series.dt.to_string("iso" if dtype == pl.Duration else "iso:strict"))
+        if dtype == pl.Binary:
+            series = pl.Series([raw and raw.decode(errors="backslashreplace") for raw in series], dtype=pl.String)
+        return cls.all_of(Kind.STRING, series.cast(pl.String))
+
+    @classmethod
+    def from_json(cls, texts: pl.Series) -> "Values":
+        """From valid JSON texts that have no white space around them."""
+        starts = TEXT.str.starts_with
+        kind = (
+            pl.when(starts('"')).then(Kind.STRING)
+            .when(starts("{")).then(Kind.OBJECT)
+            .when(starts("[")).then(Kind.ARRAY)
+            .when(starts("n")).then(Kind.NULL)
+            .when(starts("t") | starts("f")).then(Kind.BOOLEAN)
+            .when(TEXT.is_not_null()).then(Kind.NUMBER)
+        )  # fmt: skip
+        kinds = texts.to_frame("text").select(kind.cast(pl.UInt8)).to_series()
+        quoted = (kinds == Kind.STRING).arg_true()
+        if len(quoted):
+            texts = patched(texts, quoted, texts.gather(quoted).str.json_decode(pl.String))
+        return cls(kinds, texts)
+
+    @classmethod
+    def from_python(cls, items: Iterable[Any]) -> "Values":
+        """From parsed JSON; `...` stands for a missing value."""
+        items = list(items)
+        kinds = [None if item is ... else _KIND_OF_TYPE.get(type(item), Kind.NUMBER) for item in items]
+        texts = [item if type(item) is str else None if item is ... else exact.dump(item) for item in items]
+        return cls(pl.Series(kinds, dtype=pl.UInt8), pl.Series(texts, dtype=pl.String))
+
+    @classmethod
+    def concat(cls, parts: Sequence["Values"]) -> "Values":
+        return cls(pl.concat([part.kind for part in parts]), pl.concat([part.text for part in parts]))
+
+    def pack(self, name: str = "") -> pl.Series:
+        return pl.DataFrame({"$kind": self.kind, "$text": self.text}).to_struct(name)
+
+    def to_frame(self) -> pl.DataFrame:
+        return pl.DataFrame({"kind": self.kind, "text": self.text})
+
+    def gather(self, rows: pl.Series) -> "Values":
+        return Values(self.kind.gather(rows), self.text.gather(rows))
+
+    def patched(self, rows: pl.Series, new: "Values") -> "Values":
+        return Values(patched(self.kind, rows, new.kind), patched(self.text, rows, new.text))
+
+    def is_kind(self, *kinds: int) -> pl.Series:
+        found = self.kind == kinds[0]
+        for kind in kinds[1:]:
+            found |= self.kind == kind
+        return found.fill_null(False)
+
+    def is_null(self) -> pl.Series:
+        """Null or missing: an input column does not tell the two apart."""
+        return self.kind.eq(Kind.NULL).fill_null(True)
+
+    def without_nulls(self) -> "Values":
+        rows = self.is_kind(Kind.NULL).arg_true()
+        return self.patched(rows, Values.missing(len(rows))) if len(rows) else self
+
+    def otherwise(self, other: "Values") -> "Values":
+        rows = self.is_null().arg_true()
+        return self.patched(rows, other.gather(rows))
+
+    def text_of(self, *kinds: int) -> pl.Series:
+        """The text of the values of these kinds, and null elsewhere."""
+        return masked(self.text, self.is_kind(*kinds))
+
+    def to_json(self) -> pl.Series:
+        rows = self.is_kind(Kind.STRING, Kind.CELL).arg_true()
+        return patched(self.text, rows, _encode(self.text.gather(rows)))
+
+    def to_python(self) -> list[Any]:
+        return [python_value(kind, text) for kind, text in zip(self.kind, self.text, strict=True)]
+
+    @cached_property
+    def number(self) -> pl.Series:
+        return self.text_of(Kind.NUMBER).cast(pl.Float64)
+
+    @cached_property
+    def normal(self) -> pl.Series:
+        """The text in NFC."""
+        return unicode.normal(self.text)
+
+    @cached_property
+    def caseless(self) -> pl.Series:
+        """The text, ready for a `(?i)` regex."""
+        return unicode.caseless(self.text)
+
+    @cached_property
+    def cells_as_text(self) -> "Values":
+        return Values(self.kind.replace(Kind.CELL, Kind.STRING), self.text) if self.has_cells else self
+
+    @cached_property
+    def cells_typed(self) -> "Values":
+        """Each cell as the number, boolean, array or object that it spells, or else as text."""
+        if not self.has_cells:
+            return self
+        rows = self.is_kind(Kind.CELL).arg_true()
+        cells = self.text.gather(rows)
+        bare = TEXT.str.strip_chars()
+        as_json = (
+            pl.when(bare.str.contains("(?i-u)^(?:true|false)$")).then(bare.str.to_lowercase())
+            .when(bare.str.contains(f"^{guard.NUMBER}$")).then(bare)
+            .when(bare.str.contains(r"^[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?$"))
+            .then(pl.coalesce(bare.cast(pl.Int64, strict=False).cast(pl.String), bare.cast(pl.Float64, strict=False)))
+        )  # fmt: skip
+        scalars = cells.to_frame("text").select(as_json.replace({"inf": None, "-inf": None})).to_series()
+        typed = Values.from_json(scalars).otherwise(Values.all_of(Kind.STRING, cells))
+        bracketed = cells.str.contains(r"^\s*[\[{]").arg_true()
+        nested = [exact.parse(cell) if exact.parses(cell) else cell for cell in cells.gather(bracketed)]
+        return self.patched(rows, typed.patched(bracketed, Values.from_python(nested)))
+
+    @cached_property
+    def has_cells(self) -> bool:
+        return self.kind.max() == Kind.CELL
+
+    def as_key(self) -> pl.Series:
+        """The text by which ids and keys are compared: `7`, `7.0` and `"7"` are one."""
+        text = self.without_nulls().text
+        rows = (self.is_kind(Kind.NUMBER) & text.str.ends_with(".0")).arg_true()
+        return patched(text, rows, text.gather(rows).str.strip_suffix(".0"))
+
+
+def python_value(kind: int | None, text: str | None) -> Any:
+    return text if text is None or kind in (Kind.STRING, Kind.CELL) else exact.parse(text)
+
+
+def nulls(height: int, dtype: pl.DataType | type[pl.DataType]) -> pl.Series:
+    return pl.Series(dtype=dtype).clear(height)
+
+
+def masked(series: pl.Series, keep: pl.Series) -> pl.Series:
+    return series if keep.all() else series.zip_with(keep, nulls(1, series.dtype))
+
+
+def patched(series: pl.Series, rows: pl.Series, new: pl.Series) -> pl.Series:
+    """A copy with `new` at `rows`, which ascend."""
+    if len(rows) == len(series):
+        return new
+    return series.clone().scatter(rows, new) if len(rows) else series
+
+
+def _encode(series: pl.Series) -> pl.Series:
+    """JSON text. Polars encodes only structs, so the column is wrapped in one."""
+    wrapped = series.to_frame("v").to_struct().struct.json_encode()
+    return wrapped.str.strip_prefix('{"v":').str.strip_suffix("}")
+
+
+def marked(rows: pl.Series, height: int) -> pl.Series:
+    """True at `rows`, which ascend, and false elsewhere."""
+    return pl.Series([False]).new_from_index(0, height).scatter(rows, True)

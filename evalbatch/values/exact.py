@@ -1,0 +1,118 @@
+"""The exact JSON parser, for the single rows that no guard can settle."""
+
+import json
+import math
+import re
+import unicodedata
+from typing import Any
+
+import msgspec
+
+MAX_DEPTH = 256
+TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
+
+_STRINGS_AND_BRACKETS = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?|[\[\]{}]', re.DOTALL)
+_HALF_PAIR = re.compile("[\ud800-\udfff]")
+_VALID_BUT_REFUSED_BY_MSGSPEC = re.compile(r"\\u[dD][89a-fA-F]")
+
+
+class NotJson(ValueError):
+    """The text is not RFC 8259 JSON. The message never quotes it."""
+
+
+class _HugeNumber(float):
+    """Beyond a double's range: compares as infinity, and is written back as it was read."""
+
+    spelling: str
+
+
+def _read_float(spelling: str) -> float:
+    if math.isfinite(number := float(spelling)):
+        return number
+    huge = _HugeNumber(number)
+    huge.spelling = spelling
+    return huge
+
+
+def _refuse_constant(name: str) -> None:
+    raise ValueError(name)
+
+
+_decode = msgspec.json.Decoder().decode
+_encode = msgspec.json.Encoder(enc_hook=lambda huge: msgspec.Raw(huge.spelling)).encode
+_decode_unusual = json.JSONDecoder(
+    parse_float=_read_float,
+    parse_int=lambda digits: int(digits) if len(digits) < 4000 else _read_float(digits),
+    parse_constant=_refuse_constant,
+).decode
+
+
+def parse(text: str) -> Any:
+    """Parse RFC 8259 JSON. Half a surrogate pair, which no UTF-8 text can hold, becomes U+FFFD."""
+    if len(text) > MAX_DEPTH and text.count("[") + text.count("{") > MAX_DEPTH and _too_deep(text):
+        raise NotJson(TOO_DEEP)
+    try:
+        return _decode(text)
+    except msgspec.DecodeError as error:
+        if isinstance(error, msgspec.ValidationError) or _VALID_BUT_REFUSED_BY_MSGSPEC.search(text):
+            try:
+                return _without_half_pairs(_decode_unusual(text))
+            except ValueError:
+                pass
+        raise NotJson(_plain_words(str(error))) from None
+
+
+def parses(text: str) -> bool:
+    try:
+        parse(text)
+    except NotJson:
+        return False
+    return True
+
+
+def dump(value: Any) -> str:
+    """Compact JSON text."""
+    return _encode(value).decode()
+
+
+def equal(left: Any, right: Any, ignore_case: bool = False, trim: bool = False) -> bool:
+    """Deep equality in which `true` is not `1`, and canonically equivalent text is equal."""
+
+    def comparable(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {unicodedata.normalize("NFC", key): comparable(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [comparable(item) for item in value]
+        if isinstance(value, str):
+            text = unicodedata.normalize("NFD", value.strip() if trim else value)
+            return unicodedata.normalize("NFC", text.casefold() if ignore_case else text)
+        return (value,) if isinstance(value, bool) else value
+
+    return bool(comparable(left) == comparable(right))
+
+
+def _too_deep(text: str) -> bool:
+    depth = 0
+    for match in _STRINGS_AND_BRACKETS.finditer(text):
+        mark = text[match.start()]
+        depth += (mark in "[{") - (mark in "]}")
+        if depth > MAX_DEPTH:
+            return True
+    return False
+
+
+def _without_half_pairs(value: Any) -> Any:
+    if isinstance(value, str):
+        return _HALF_PAIR.sub("\ufffd", value)
+    if isinstance(value, list):
+        return [_without_half_pairs(item) for item in value]
+    if isinstance(value, dict):
+        return {_without_half_pairs(key): _without_half_pairs(item) for key, item in value.items()}
+    return value
+
+
+def _plain_words(message: str) -> str:
+    # The byte offset is left out, so that like faults have like reasons and can be counted.
+    if "truncated" in message:
+        return "it is cut off"
+    return message.removeprefix("JSON is malformed: ").partition(" (byte")[0]

@@ -1,0 +1,43 @@
+"""Unicode normal form and case folding, paid for only on the rows that need them."""
+
+import unicodedata
+from collections.abc import Callable
+
+import polars as pl
+
+# Text made of these alone is in NFC, and a regex's `(?i)` folds it as Unicode's full case folding does.
+SETTLED = (
+    r"\x00-\xb4\xb6-\xde\xe0-\u012f\u0131-\u0148\u014a-\u017e\u0180-\u01ef\u01f1-\u02ff\u0400-\u0482"
+    r"\u2002-\u20cf\u2122\u2190-\u2328\u2500-\u27bf\u3000-\u3029\u3041-\u3096\u30a0-\u30ff\u4e00-\u9fff"
+    r"\uac00-\ud7a3\ufe0f\uff01-\uff5e\U0001f300-\U0001faff"
+)
+
+
+def nfc(text: str) -> str:
+    return unicodedata.normalize("NFC", text)
+
+
+def fold(text: str) -> str:
+    """Unicode's canonical caseless form, in NFC."""
+    return nfc(unicodedata.normalize("NFD", text).casefold())
+
+
+def normal(texts: pl.Series) -> pl.Series:
+    return _settle(texts, nfc)
+
+
+def caseless(texts: pl.Series) -> pl.Series:
+    """Text in which a `(?i)` regex finds a folded phrase just where the folded text holds it."""
+    return _settle(texts, fold)
+
+
+def folded(texts: pl.Series) -> pl.Series:
+    return caseless(texts).str.to_lowercase()
+
+
+def _settle(texts: pl.Series, convert: Callable[[str], str]) -> pl.Series:
+    beyond_ascii = (texts.str.len_bytes() != texts.str.len_chars()).arg_true()
+    rows = beyond_ascii.filter(texts.gather(beyond_ascii).str.contains(f"[^{SETTLED}]"))
+    if rows.is_empty():
+        return texts
+    return texts.clone().scatter(rows, pl.Series(map(convert, texts.gather(rows).to_list()), dtype=pl.String))
