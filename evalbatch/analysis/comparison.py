@@ -81,14 +81,30 @@ def p_value_of(pairing: Pairing, cell: Cell, base: Rate, new: Rate) -> float | N
 def compare_runs(base: StoredRun, new: StoredRun) -> Comparison:
     with Database([base, new]) as database:
         shared_segments = [name for name in new.manifest.segments if name in base.manifest.segments]
-        comparer = _Comparer(Pairing(database, base, new), *(rates_of(database, run, shared_segments) for run in (base, new)))
+        comparer = _Comparer(
+            Pairing(database, base, new), *(rates_of(database, run, shared_segments) for run in (base, new))
+        )
         hashes = [{rule.name: rule.hash for rule in run.manifest.rules} for run in (base, new)]
         rules = [
-            comparer.rule(name, "added" if name not in hashes[0] else "removed" if name not in hashes[1] else "same" if hashes[0][name] == hashes[1][name] else "redefined")
+            comparer.rule(
+                name,
+                "added"
+                if name not in hashes[0]
+                else "removed"
+                if name not in hashes[1]
+                else "same"
+                if hashes[0][name] == hashes[1][name]
+                else "redefined",
+            )
             for name in {**hashes[1], **hashes[0]}
         ]
         overall = comparer.rule(None, "same" if hashes[0] == hashes[1] else "redefined")
-        segments = [change for rule in (*rules, overall) for segment in shared_segments for change in comparer.segment(rule, segment)]
+        segments = [
+            change
+            for rule in (*rules, overall)
+            for segment in shared_segments
+            for change in comparer.segment(rule, segment)
+        ]
         segments.sort(key=_rank)
         base_name, new_name = run_names([base, new])
         return Comparison(
@@ -127,8 +143,20 @@ class _Comparer:
         verdict = "unknown" if p_value is None else "noise"
         if p_value is not None and p_value < SIGNIFICANT / tests:
             verdict = "worse" if (flips.regressed > flips.fixed if flips else new.exact < base.exact) else "better"
-        counts = {"regressed": flips and flips.regressed, "fixed": flips and flips.fixed, "p_value": p_value, "verdict": verdict}
-        return {"name": cell.rule, "base_rate": base.value, "new_rate": new.value, "base_rows": base.rows, "new_rows": new.rows, **counts}
+        counts = {
+            "regressed": flips and flips.regressed,
+            "fixed": flips and flips.fixed,
+            "p_value": p_value,
+            "verdict": verdict,
+        }
+        return {
+            "name": cell.rule,
+            "base_rate": base.value,
+            "new_rate": new.value,
+            "base_rows": base.rows,
+            "new_rows": new.rows,
+            **counts,
+        }
 
     def rule(self, name: str | None, definition: Any) -> RuleChange:
         change = self._change(Cell(name))
@@ -136,18 +164,27 @@ class _Comparer:
         segments = [segment for rule, segment in self.cells if rule == name] if change["verdict"] == "worse" else []
         mix = next((segment for segment in segments if self._only_the_mix_changed(name, segment)), None)
         cases = (flips.regressed_cases, flips.fixed_cases) if flips else ([], [])
-        return RuleChange(**change, definition=definition, regressed_cases=cases[0], fixed_cases=cases[1], traffic_mix=mix)
+        return RuleChange(
+            **change, definition=definition, regressed_cases=cases[0], fixed_cases=cases[1], traffic_mix=mix
+        )
 
     def _contribution(self, cell: Cell) -> float:
         """The change in the overall rate that comes from this value's own rate, and not from its share of rows."""
-        return float(self.new[cell].exact - self.base[cell].exact) * self.new[cell].rows / self.new[Cell(cell.rule)].rows
+        return (
+            float(self.new[cell].exact - self.base[cell].exact) * self.new[cell].rows / self.new[Cell(cell.rule)].rows
+        )
 
     def _only_the_mix_changed(self, rule: str | None, segment: str | None) -> bool:
         cells, new = self.cells[rule, segment], self.new[Cell(rule)]
         if sum(self.new[cell].rows for cell in cells) < _MOSTLY * new.rows:
             return False
         within = sum(map(self._contribution, cells))
-        noise = math.sqrt(sum((self.new[cell].rows / new.rows) ** 2 * (self.new[cell].variance + self.base[cell].variance) for cell in cells))
+        noise = math.sqrt(
+            sum(
+                (self.new[cell].rows / new.rows) ** 2 * (self.new[cell].variance + self.base[cell].variance)
+                for cell in cells
+            )
+        )
         drop = float(new.exact - self.base[Cell(rule)].exact)
         any_worse = any(self._change(cell, len(cells))["verdict"] == "worse" for cell in cells)
         return not any_worse and within > -Z_95 * noise and within > (1 - _MOSTLY) * drop
@@ -163,7 +200,16 @@ class _Comparer:
             dropped = rule.difference is not None and rule.difference < 0 and contribution < 0
             share = contribution / rule.difference if dropped and rule.difference else None
             stands_out = change["verdict"] == "worse" and self._fell_further_than_the_rest(cell)
-            changes.append(SegmentChange(**change, segment=segment, value=cell.value, contribution=contribution, share_of_drop=share, stands_out=stands_out))
+            changes.append(
+                SegmentChange(
+                    **change,
+                    segment=segment,
+                    value=cell.value,
+                    contribution=contribution,
+                    share_of_drop=share,
+                    stands_out=stands_out,
+                )
+            )
         return changes
 
     def _fell_further_than_the_rest(self, cell: Cell) -> bool:

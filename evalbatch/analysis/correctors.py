@@ -22,7 +22,9 @@ def corrector_figures(database: Database, run: StoredRun) -> dict[str, dict[str,
     for name, column in run.manifest.correctors.items():
         block = _block(_count(database, run, column, "null"))
         if unreadable := block.get("corrections_unreadable"):
-            log.warning(f"Corrector {name}: {unreadable} entries of '{column}' have no status among {', '.join(_STATUSES)}.")
+            log.warning(
+                f"Corrector {name}: {unreadable} entries of '{column}' have no status among {', '.join(_STATUSES)}."
+            )
         block["by_segment"] = {}
         for segment, segment_column in run.manifest.segments.items():
             by_value = defaultdict(list)

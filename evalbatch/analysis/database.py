@@ -49,7 +49,11 @@ class Database:
     def __init__(self, runs: Sequence[StoredRun]) -> None:
         self.runs = runs
         self._spill = tempfile.TemporaryDirectory(prefix="evalbatch-")
-        config: dict[str, Any] = {"autoinstall_known_extensions": False, "python_enable_replacements": False, "temp_directory": self._spill.name}
+        config: dict[str, Any] = {
+            "autoinstall_known_extensions": False,
+            "python_enable_replacements": False,
+            "temp_directory": self._spill.name,
+        }
         self.connection = duckdb.connect(config=config)
         self.connection.execute("set enable_progress_bar = false")
         self._defined: set[str] = set()
@@ -118,5 +122,8 @@ def _in_polars_types(relation: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelati
         while name in names:
             name += "_"
         names.append(name)
-    columns = (f"#{place + 1}{casts.get(kind.id, '')} as {quote_name(name)}" for place, (name, kind) in enumerate(zip(names, relation.types, strict=True)))
+    columns = (
+        f"#{place + 1}{casts.get(kind.id, '')} as {quote_name(name)}"
+        for place, (name, kind) in enumerate(zip(names, relation.types, strict=True))
+    )
     return relation.project(", ".join(columns))

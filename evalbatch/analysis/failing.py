@@ -8,6 +8,7 @@ from evalbatch.store.manifest import StoredRun
 from evalbatch.store.parts import scan
 
 _IDENTITY = ("id", "case_id", "outcome", "source_file", "source_line", "reply")
+_PARTS_AT_A_TIME = 8
 
 
 def rule_named(run: StoredRun, name: str) -> str:
@@ -23,16 +24,18 @@ def count_failing(run: StoredRun, rule: str | None) -> int:
     return int(scan(run.parts()).select((~pl.col(verdict)).sum()).collect().item())
 
 
-def failing_rows(run: StoredRun, rule: str | None, limit: int | None, blocked: bool = True) -> pl.DataFrame:
-    """With `blocked` off, rows on which `rule` only was blocked are left out."""
+def failing_rows(run: StoredRun, rule: str | None, limit: int | None) -> pl.DataFrame:
     rule = rule and rule_named(run, rule)
     failures, wanted = [], ~pl.col("passed")
     for place, info in enumerate(run.manifest.rules):
         if rule in (None, info.name):
             failed = ~pl.col(verdict_column(info.name))
-            is_blocked = (pl.col(BLOCKED_FROM) <= place).fill_null(False) & (pl.col("outcome") != "unreadable")
-            failures.append(pl.when(failed).then(pl.struct(rule=pl.lit(info.name), reason=reason_column(info.name), blocked=is_blocked)))
-            wanted = wanted if rule is None else failed if blocked else failed & ~is_blocked
+            failures.append(
+                pl.when(failed).then(
+                    pl.struct(rule=pl.lit(info.name), reason=reason_column(info.name), blocked=_is_blocked(place))
+                )
+            )
+            wanted = wanted if rule is None else failed
     columns = dict.fromkeys([*_IDENTITY, *run.manifest.segments.values()])
     listed = pl.concat_list(failures).list.drop_nulls().alias("$failures")
     found = []
@@ -41,3 +44,37 @@ def failing_rows(run: StoredRun, rule: str | None, limit: int | None, blocked: b
         if limit is not None and (limit := limit - found[-1].height) <= 0:
             break
     return pl.concat(found).rename({"failures": "input_failures", "$failures": "failures"}, strict=False)
+
+
+def _is_blocked(place: int) -> pl.Expr:
+    return (pl.col(BLOCKED_FROM) <= place).fill_null(False) & (pl.col("outcome") != "unreadable")
+
+
+def example_failures(run: StoredRun, most: int) -> dict[str, pl.DataFrame]:
+    """For each rule, up to `most` of its own failures, drawn evenly from the segments and from all through the run."""
+    segments = [pl.col(column) for column in run.manifest.segments.values()]
+    where = (
+        pl.concat_list(each.cast(pl.String, strict=False) for each in segments)
+        if segments
+        else pl.lit([], pl.List(pl.String))
+    )
+    turn = pl.int_range(pl.len()).over("segments")
+    found: dict[str, list[pl.DataFrame]] = {rule.name: [] for rule in run.manifest.rules}
+    parts = run.parts()
+    for start in range(stride := len(parts) // _PARTS_AT_A_TIME + 1):
+        short = [name for name, frames in found.items() if sum(frame.height for frame in frames) < most]
+        for part in parts[start::stride] if short else ():
+            failed = scan([part]).filter(~pl.col("passed")).collect()
+            for place, name in enumerate(found):
+                own = failed.lazy().filter(~pl.col(verdict_column(name)) & ~_is_blocked(place))
+                own = own.select(
+                    "id", "reply", "source_file", "source_line", reason=reason_column(name), segments=where
+                )
+                # Copied out, or each short string would keep its whole part in memory.
+                found[name].append(
+                    pl.DataFrame(
+                        own.sort(turn, maintain_order=True).head(most).collect().to_dict(as_series=False),
+                        own.collect_schema(),
+                    )
+                )
+    return {name: pl.concat(frames).sort(turn, maintain_order=True).head(most) for name, frames in found.items()}

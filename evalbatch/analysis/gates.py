@@ -44,7 +44,10 @@ def percent(rate: float | Fraction | None) -> str:
 
 
 def check_gates(suite: Suite, rates: Rates, baseline: Baseline | None) -> list[GateResult]:
-    return [_check(gate, rule.name if gate.rule and (rule := suite.rule(gate.rule)) else None, rates, baseline) for gate in suite.gates]
+    return [
+        _check(gate, rule.name if gate.rule and (rule := suite.rule(gate.rule)) else None, rates, baseline)
+        for gate in suite.gates
+    ]
 
 
 def _limit(value: float) -> str:
@@ -56,7 +59,9 @@ def _name(gate: Gate, rule: str | None) -> str:
         f"pass rate at least {_limit(gate.min_pass_rate)}%" if gate.min_pass_rate is not None else "",
         f"at most {gate.max_failures:,} failures" if gate.max_failures is not None else "",
         f"at least {gate.min_rows:,} rows" if gate.min_rows is not None else "",
-        f"{'significant ' * gate.significant}drop at most {_limit(gate.max_drop)} points" if gate.max_drop is not None else "",
+        f"{'significant ' * gate.significant}drop at most {_limit(gate.max_drop)} points"
+        if gate.max_drop is not None
+        else "",
     ]
     return f"{rule or 'whole rows'}: {', '.join(filter(None, limits))}{f' in every {gate.by}' if gate.by else ''}"
 
@@ -66,12 +71,18 @@ def _check(gate: Gate, rule: str | None, rates: Rates, baseline: Baseline | None
         detail = "; ".join(filter(None, details))
         if holds is None:
             return GateResult(_name(gate, rule), "skipped", detail, rule)
-        return GateResult(_name(gate, rule), "passed" if holds else "warned" if gate.level == "warn" else "failed", detail, rule)
+        return GateResult(
+            _name(gate, rule), "passed" if holds else "warned" if gate.level == "warn" else "failed", detail, rule
+        )
 
     cells = {cell: rate for cell, rate in rates.items() if cell[:2] == (rule, gate.by) and rate.rows}
     spared = [cell for cell, rate in cells.items() if rate.rows < (gate.skip_below or 0)]
     cells = {cell: rate for cell, rate in cells.items() if rate.rows >= (gate.skip_below or 0)}
-    notes = [f"skipped {_some([segment_label(*cell[1:]) for cell in spared])}: under {gate.skip_below} rows" if spared else ""]
+    notes = [
+        f"skipped {_some([segment_label(*cell[1:]) for cell in spared])}: under {gate.skip_below} rows"
+        if spared
+        else ""
+    ]
     if not cells:
         return result(False, "no rows to look at", *notes)
 
@@ -82,7 +93,10 @@ def _check(gate: Gate, rule: str | None, rates: Rates, baseline: Baseline | None
         if not before and (gate.min_pass_rate, gate.max_failures, gate.min_rows) == (None, None, None):
             return result(None, *notes)
 
-    findings = {cell: _finding(gate, cell, cells[cell], before.get(cell), baseline) for cell in sorted(cells, key=lambda cell: cells[cell].exact)}
+    findings = {
+        cell: _finding(gate, cell, cells[cell], before.get(cell), baseline)
+        for cell in sorted(cells, key=lambda cell: cells[cell].exact)
+    }
     broken = [text for holds, text in findings.values() if not holds]
     lowest = next(iter(findings.values()))[1]
     return result(not broken, _some(broken, "; ") or (f"lowest is {lowest}" if gate.by else lowest), *notes)

@@ -30,9 +30,18 @@ class Flips:
 
 def rates_of(database: Database, run: StoredRun, segments: list[str] | None = None) -> dict[Cell, Rate]:
     """Over all rows, and in each value of the segments given (by default, of all)."""
-    wanted = "true" if segments is None else " or ".join(["segment is null", *(f"segment = {quote_text(name)}" for name in segments)])
-    rows = database.rows(f"select rule, segment, value, passed, rows, effective_rows from {parquet(run.path, TALLIES)} where {wanted}")
-    return {Cell(row["rule"], row["segment"], row["value"]): Rate(row["passed"], row["rows"], row["effective_rows"]) for row in rows}
+    wanted = (
+        "true"
+        if segments is None
+        else " or ".join(["segment is null", *(f"segment = {quote_text(name)}" for name in segments)])
+    )
+    rows = database.rows(
+        f"select rule, segment, value, passed, rows, effective_rows from {parquet(run.path, TALLIES)} where {wanted}"
+    )
+    return {
+        Cell(row["rule"], row["segment"], row["value"]): Rate(row["passed"], row["rows"], row["effective_rows"])
+        for row in rows
+    }
 
 
 class Pairing:
@@ -47,9 +56,13 @@ class Pairing:
         # Line 7 of last night's file is not the case on line 7 of tonight's.
         if not (base.has_ids and new.has_ids) and base.inputs != new.inputs:
             return 0, max(base.rows, new.rows)
-        cases = (f"(select distinct {CASE} as case_id from {parquet(run.path, 'results/*.parquet')})" for run in (self.base, self.new))
+        cases = (
+            f"(select distinct {CASE} as case_id from {parquet(run.path, 'results/*.parquet')})"
+            for run in (self.base, self.new)
+        )
         [row] = self.database.rows(
-            "select count_if(base.case_id = new.case_id) as shared, greatest(count(base.case_id), count(new.case_id)) as most"
+            "select count_if(base.case_id = new.case_id) as shared, greatest(count(base.case_id),"
+            " count(new.case_id)) as most"
             " from {} base full join {} new on base.case_id = new.case_id".format(*cases)
         )
         return int(row["shared"] or 0), row["most"]
@@ -74,7 +87,8 @@ class Pairing:
                 from {parquet(run.path, "results/*.parquet")} where {verdict} is not null group by all)"""
 
         rows = self.database.rows(f"""
-            select new.value, count_if(new.rate < base.rate)::bigint as regressed, count_if(new.rate > base.rate)::bigint as fixed,
+            select new.value, count_if(new.rate < base.rate)::bigint as regressed,
+                count_if(new.rate > base.rate)::bigint as fixed,
                 coalesce(min(new.case_id, {_LISTED_CASES}) filter (new.rate < base.rate), []) as regressed_cases,
                 coalesce(min(new.case_id, {_LISTED_CASES}) filter (new.rate > base.rate), []) as fixed_cases
             from {cases(self.base)} base join {cases(self.new)} new

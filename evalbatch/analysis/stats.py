@@ -75,7 +75,9 @@ def _fisher(passed: int, rows: int, other_passed: int, other_rows: int) -> float
     total = passed + other_passed
 
     def chance(count: int) -> float:
-        return math.exp(_log_choose(rows, count) + _log_choose(other_rows, total - count) - _log_choose(rows + other_rows, total))
+        return math.exp(
+            _log_choose(rows, count) + _log_choose(other_rows, total - count) - _log_choose(rows + other_rows, total)
+        )
 
     observed = chance(passed) * (1 + 1e-7)
     chances = map(chance, range(max(0, total - other_rows), min(rows, total) + 1))

@@ -93,7 +93,10 @@ class Summary(Counts):
 
 
 def _counts(row: dict[str, Any]) -> dict[str, Any]:
-    return {field.name: row.get(field.name, None if field.name in ("pass_rate", "low", "high") else 0) for field in fields(Counts)}
+    return {
+        field.name: row.get(field.name, None if field.name in ("pass_rate", "low", "high") else 0)
+        for field in fields(Counts)
+    }
 
 
 def summarise(run: StoredRun, by: list[str] | None = None) -> Summary:
@@ -107,11 +110,20 @@ def summarise(run: StoredRun, by: list[str] | None = None) -> Summary:
         whole = next(iter(database.rows("from tallies where segment is null and rule is null")), {})
         by_rule = {row["rule"]: row for row in database.rows(f"from {named('failures_by_rule')}")}
         rules = [
-            RuleSummary(**_counts(row), name=rule.name, description=rule.description, not_applicable=row.get("not_applicable", 0), judge=rule.judge)
+            RuleSummary(
+                **_counts(row),
+                name=rule.name,
+                description=rule.description,
+                not_applicable=row.get("not_applicable", 0),
+                judge=rule.judge,
+            )
             for rule in manifest.rules
             for row in [by_rule.get(rule.name, {})]
         ]
-        points, max_points = (int(total) if float(total).is_integer() else total for total in (whole.get("points", 0), whole.get("max_points", 0)))
+        points, max_points = (
+            int(total) if float(total).is_integer() else total
+            for total in (whole.get("points", 0), whole.get("max_points", 0))
+        )
         return Summary(
             **_counts(whole),
             run=run.name,
@@ -126,7 +138,11 @@ def summarise(run: StoredRun, by: list[str] | None = None) -> Summary:
             clustered=manifest.cases_repeat,
             rules=rules,
             segments=_segments(database, list(segments), manifest.rows) if segments else [],
-            worst_segments=database.rows(f"select * exclude (run) from {named('worst_segments')} where stands_out limit 3") if segments else [],
+            worst_segments=database.rows(
+                f"select * exclude (run) from {named('worst_segments')} where stands_out limit 3"
+            )
+            if segments
+            else [],
             repeats=_repeats(database) if manifest.cases_repeat else None,
             correctors=corrector_figures(database, run),
             baseline=manifest.baseline,
@@ -145,25 +161,45 @@ def _column_for(run: StoredRun, name: str) -> str:
 def _segments(database: Database, names: list[str], total_rows: int) -> list[Segment]:
     shown = f"""
         with shares as (
-            select *, count(*) over by_segment as all_values, failed - rows * sum(failed) over by_segment / sum(rows) over by_segment as excess
+            select *, count(*) over by_segment as all_values,
+                failed - rows * sum(failed) over by_segment / sum(rows) over by_segment as excess
             from tallies where segment is not null and rule is null window by_segment as (partition by segment))
-        from shares qualify row_number() over (partition by segment order by excess desc, rows desc, value) <= {MAX_SEGMENT_VALUES}
+        from shares qualify row_number() over (partition by segment order by excess desc, rows desc,
+            value) <= {MAX_SEGMENT_VALUES}
         order by excess desc, rows desc, value"""
     values = database.rows(shown)
     by_rule: dict[tuple[str, str | None], dict[str, Counts]] = {}
-    among = f"exists (from ({shown}) shown where shown.segment = cell.segment and shown.value is not distinct from cell.value)"
+    among = (
+        f"exists (from ({shown}) shown where shown.segment = cell.segment and shown.value is not distinct"
+        " from cell.value)"
+    )
     for row in database.rows(f"from {named('failures_by_segment')} cell where {among}"):
         by_rule.setdefault((row["segment"], row["value"]), {})[row["rule"]] = Counts(**_counts(row))
     segments = []
     for name in names:
         own = [row for row in values if row["segment"] == name]
-        listed = [SegmentValue(**_counts(row), value=row["value"], rules=dict(sorted(by_rule[name, row["value"]].items()))) for row in own]
-        segments.append(Segment(name, listed, own[0]["all_values"] - len(own) if own else 0, total_rows - sum(row["rows"] for row in own)))
+        listed = [
+            SegmentValue(**_counts(row), value=row["value"], rules=dict(sorted(by_rule[name, row["value"]].items())))
+            for row in own
+        ]
+        segments.append(
+            Segment(
+                name,
+                listed,
+                own[0]["all_values"] - len(own) if own else 0,
+                total_rows - sum(row["rows"] for row in own),
+            )
+        )
     return segments
 
 
 def _repeats(database: Database) -> Repeats | None:
-    groups = [tuple(row.values()) for row in database.rows("select runs, passes, count(*) from cases where rule is null group by all order by all")]
+    groups = [
+        tuple(row.values())
+        for row in database.rows(
+            "select runs, passes, count(*) from cases where rule is null group by all order by all"
+        )
+    ]
     if not groups or max(runs for runs, _, _ in groups) == 1:
         return None
 
@@ -172,9 +208,21 @@ def _repeats(database: Database) -> Repeats | None:
         return float(sum(chance(runs, passes, min(k, runs)) * count for runs, passes, count in groups) / cases)
 
     cases = sum(count for _, _, count in groups)
-    usual_runs = max({runs for runs, _, _ in groups}, key=lambda size: (size > 1, sum(count for runs, _, count in groups if runs == size), size))
+    usual_runs = max(
+        {runs for runs, _, _ in groups},
+        key=lambda size: (size > 1, sum(count for runs, _, count in groups if runs == size), size),
+    )
     ks = sorted({*range(1, min(usual_runs, _MAX_K) + 1), usual_runs})
     always = sum(count for runs, passes, count in groups if passes == runs)
     never = sum(count for _, passes, count in groups if not passes)
     flaky = database.rows(f"select * exclude (run) from {named('flaky_cases')} limit {_MAX_FLAKY_CASES}")
-    return Repeats(cases, always, never, cases - always - never, mean(pass_at_k, 1), {k: mean(pass_at_k, k) for k in ks}, {k: mean(pass_all_k, k) for k in ks}, flaky)
+    return Repeats(
+        cases,
+        always,
+        never,
+        cases - always - never,
+        mean(pass_at_k, 1),
+        {k: mean(pass_at_k, k) for k in ks},
+        {k: mean(pass_all_k, k) for k in ks},
+        flaky,
+    )

@@ -18,7 +18,10 @@ def tallies_sql(manifest: Manifest, stored: str, segments: dict[str, str]) -> st
     verdicts = [quote_name(verdict_column(rule.name)) for rule in manifest.rules]
     code_verdicts = [verdict for verdict, rule in zip(verdicts, manifest.rules, strict=True) if not rule.judge]
     keys = "".join(f"{quote_name(column)} as segment_{place}, " for place, column in enumerate(segments.values()))
-    counts = ", ".join(f"count({verdict}) as rows_{place}, count_if({verdict}) as passed_{place}" for place, verdict in enumerate(verdicts))
+    counts = ", ".join(
+        f"count({verdict}) as rows_{place}, count_if({verdict}) as passed_{place}"
+        for place, verdict in enumerate(verdicts)
+    )
 
     # For each rule: its name, place, rows, passed, blocked, no reply; whole rows go first.
     entries = [f"(null, -1, total, passed, 0, if({HAS_REPLY}, 0, total - passed), total - checked)"]
@@ -30,7 +33,10 @@ def tallies_sql(manifest: Manifest, stored: str, segments: dict[str, str]) -> st
             f" if({blocked} and not {no_reply}, {failed}, 0), if({no_reply}, {failed}, 0), total - rows_{place})"
         )
     places = [("null", "null"), *((quote_text(name), f"segment_{place}") for place, name in enumerate(segments))]
-    entry = "struct(rule varchar, place int, rows bigint, passed bigint, blocked bigint, no_reply bigint, not_applicable bigint)"
+    entry = (
+        "struct(rule varchar, place int, rows bigint, passed bigint, blocked bigint, no_reply bigint,"
+        " not_applicable bigint)"
+    )
     return f"""
     with cells as (
         select {keys}{CASE if manifest.cases_repeat else "null"} as unit, {BLOCKED_FROM}, {HAS_REPLY}, outcome,
@@ -40,7 +46,8 @@ def tallies_sql(manifest: Manifest, stored: str, segments: dict[str, str]) -> st
     by_rule as (select *, unnest([{", ".join(f"{each}::{entry}" for each in entries)}]) as entry from cells),
     by_segment as (
         select unit, entry, points, max_points,
-            unnest([{", ".join(f"{{segment: {name}::varchar, value: {key}::varchar}}" for name, key in places)}]) as place
+            unnest([{", ".join(f"{{segment: {name}::varchar, value: {key}::varchar}}" for name, key in places)}]) as
+                place
         from by_rule),
     units as (
         select place.segment, place.value, entry.rule, entry.place as position, unit,
@@ -59,7 +66,8 @@ def tallies_sql(manifest: Manifest, stored: str, segments: dict[str, str]) -> st
     sized as (select *, {_CLUSTERED_SIZE if manifest.cases_repeat else "rows::double"} as size from sums)
     select segment, value, rule, position, rows, passed, rows - passed as failed,
         rows - passed - blocked - no_reply as wrong, blocked, no_reply, not_applicable, points, max_points,
-        p as pass_rate, if(p = 0, 0, {_wilson("-")}) as low, if(p = 1, 1, {_wilson("+")}) as high, size as effective_rows
+        p as pass_rate, if(p = 0, 0, {_wilson("-")}) as low, if(p = 1, 1, {_wilson("+")}) as high,
+            size as effective_rows
     from sized order by segment nulls first, value, position
     """
 
@@ -74,4 +82,7 @@ _CLUSTERED_SIZE = """
 
 def _wilson(sign: str) -> str:
     z = f"{Z_95}::double"
-    return f"(p + {z} ** 2 / (2 * size) {sign} {z} * sqrt(p * (1 - p) / size + {z} ** 2 / (4 * size * size))) / (1 + {z} ** 2 / size)"
+    return (
+        f"(p + {z} ** 2 / (2 * size) {sign} {z} * sqrt(p * (1 - p) / size + {z} ** 2 / (4 * size * size))) /"
+        f" (1 + {z} ** 2 / size)"
+    )

@@ -35,11 +35,18 @@ class RunViews:
         """Each kept column, in a type that the other runs' columns of that name can be joined with."""
         own = scan(self.run.parts()[:1]).collect_schema()
         schemas = [scan(other.parts()[:1]).collect_schema() for other in self.others]
-        nested = [{column.stored_as for column in other.manifest.columns if column.encoding == "nested"} for other in self.others]
+        nested = [
+            {column.stored_as for column in other.manifest.columns if column.encoding == "nested"}
+            for other in self.others
+        ]
         kept = {}
         for column in self.manifest.columns:
             name, sql = column.stored_as, quote_name(column.stored_as)
-            types = {(schema[name], name in json) for schema, json in zip(schemas, nested, strict=True) if name in schema and schema[name] != pl.Null}
+            types = {
+                (schema[name], name in json)
+                for schema, json in zip(schemas, nested, strict=True)
+                if name in schema and schema[name] != pl.Null
+            }
             if own[name] == pl.Null:
                 kept[name] = "null" if types else "null::varchar"
             elif len(types) > 1 and not all(dtype.is_numeric() for dtype, _ in types):
@@ -51,7 +58,8 @@ class RunViews:
     @cached_property
     def _identity(self) -> str:
         segments = [
-            f"{self._kept.get(column, quote_name(column))} as {quote_name(f'input_{column}' if column.lower() in _OWN_COLUMNS else column)}"
+            f"{self._kept.get(column, quote_name(column))} as"
+            f" {quote_name(f'input_{column}' if column.lower() in _OWN_COLUMNS else column)}"
             for column in self.manifest.segments.values()
             if column not in ("id", "case_id")
         ]
@@ -59,29 +67,44 @@ class RunViews:
 
     def _per_rule(self, select: Callable[[int, str, str], str]) -> str:
         return " union all ".join(
-            select(place, rule.name, quote_name(verdict_column(rule.name))) for place, rule in enumerate(self.manifest.rules)
+            select(place, rule.name, quote_name(verdict_column(rule.name)))
+            for place, rule in enumerate(self.manifest.rules)
         )
 
     def results(self) -> str:
         verdicts = ", ".join(quote_name(verdict_column(rule.name)) for rule in self.manifest.rules)
         taken = {verdict_column(rule.name).lower() for other in self.others for rule in other.manifest.rules}
-        kept = "".join(f", {sql} as {quote_name(f'input_{name}' if name.lower() in taken else name)}" for name, sql in self._kept.items())
-        return f"select id, case_id, reply, outcome, {verdicts}, points, max_points, passed, source_file, source_line{kept}, {self.name} from {self.stored}"
+        kept = "".join(
+            f", {sql} as {quote_name(f'input_{name}' if name.lower() in taken else name)}"
+            for name, sql in self._kept.items()
+        )
+        return (
+            f"select id, case_id, reply, outcome, {verdicts}, points, max_points, passed, source_file,"
+            f" source_line{kept}, {self.name} from {self.stored}"
+        )
 
     def verdicts(self) -> str:
-        return self._per_rule(lambda _, rule, verdict: f"select {self._identity}, {quote_text(rule)} as rule, {verdict} as verdict from {self.stored}")
+        return self._per_rule(
+            lambda _, rule, verdict: (
+                f"select {self._identity}, {quote_text(rule)} as rule, {verdict} as verdict from {self.stored}"
+            )
+        )
 
     def failures(self) -> str:
         return self._per_rule(
-            lambda place, rule, verdict: f"select {self._identity}, {quote_text(rule)} as rule, {quote_name(reason_column(rule))} as reason,"
-            f" {is_blocked(place)} as blocked from {self.stored} where not {verdict}"
+            lambda place, rule, verdict: (
+                f"select {self._identity}, {quote_text(rule)} as rule, {quote_name(reason_column(rule))} as reason,"
+                f" {is_blocked(place)} as blocked from {self.stored} where not {verdict}"
+            )
         )
 
     def runs(self) -> str:
         manifest = self.manifest
         return (
-            f"select {self.name}, {quote_text(manifest.name)} as suite, timestamp '{manifest.started_at:%Y-%m-%d %H:%M:%S.%f}' as started_at,"
-            f" {quote_text(manifest.suite_hash)} as suite_hash, {manifest.rows}::bigint as rows, {manifest.filtered}::bigint as filtered"
+            f"select {self.name}, {quote_text(manifest.name)} as suite, timestamp"
+            f" '{manifest.started_at:%Y-%m-%d %H:%M:%S.%f}' as started_at,"
+            f" {quote_text(manifest.suite_hash)} as suite_hash, {manifest.rows}::bigint as rows,"
+            f" {manifest.filtered}::bigint as filtered"
         )
 
     def rejects(self) -> str:
@@ -92,30 +115,46 @@ class RunViews:
 
     def failed_rules(self) -> str:
         names = ", ".join(
-            f"if(not {quote_name(verdict_column(rule.name))} and not {is_blocked(place)}, {quote_text(rule.name)}, null)"
+            f"if(not {quote_name(verdict_column(rule.name))} and not {is_blocked(place)},"
+            f" {quote_text(rule.name)}, null)"
             for place, rule in enumerate(self.manifest.rules)
         )
-        return f"select {self._identity}, list_filter([{names}], lambda name: name is not null) as rules from {self.stored} where not passed"
+        return (
+            f"select {self._identity}, list_filter([{names}], lambda name:"
+            f" name is not null) as rules from {self.stored} where not passed"
+        )
 
     def cases(self) -> str:
         def counts(rule: str, verdict: str) -> str:
             return (
-                f"select {self.name}, {CASE} as case_id, {rule}::varchar as rule, count(*) as runs, count_if({verdict})::bigint as passes"
+                f"select {self.name}, {CASE} as case_id, {rule}::varchar as rule, count(*) as runs,"
+                f" count_if({verdict})::bigint as passes"
                 f" from {self.stored} where {verdict} is not null group by all"
             )
 
-        return f"{counts('null', 'passed')} union all {self._per_rule(lambda _, rule, verdict: counts(quote_text(rule), verdict))}"
+        return (
+            f"{counts('null', 'passed')} union all"
+            f" {self._per_rule(lambda _, rule, verdict: counts(quote_text(rule), verdict))}"
+        )
 
     def labels(self) -> str:
-        selects = ["select null::varchar as run, null::varchar as rule, null::varchar as expected, null::varchar as got, true as verdict where false"]
+        selects = [
+            "select null::varchar as run, null::varchar as rule, null::varchar as expected, null::varchar as"
+            " got, true as verdict where false"
+        ]
         for rule in self.manifest.rules:
             if rule.expected_column:
                 verdict, reason = quote_name(verdict_column(rule.name)), quote_name(reason_column(rule.name))
                 expected = f"{quote_name(rule.expected_column)}::varchar"
                 # The reason holds what scoring found, which parsing the reply again in SQL would not get exactly.
-                found = f"""regexp_extract({reason}, '(?s)^\\S+ is (?:the text |the number )?"?(.*?)"?, expected ', 1)"""
+                found = (
+                    f"""regexp_extract({reason}, '(?s)^\\S+ is (?:the text |the number )?"?(.*?)"?, expected ', 1)"""
+                )
                 got = f"if({verdict}, {expected}, nullif({found}, ''))"
-                selects.append(f"select {self.name}, {quote_text(rule.name)}, {expected}, {got}, {verdict} from {self.stored} where {verdict} is not null")
+                selects.append(
+                    f"select {self.name}, {quote_text(rule.name)}, {expected}, {got}, {verdict} from"
+                    f" {self.stored} where {verdict} is not null"
+                )
         return " union all ".join(selects)
 
 

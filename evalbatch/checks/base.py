@@ -139,7 +139,7 @@ def all_checks() -> dict[str, type[Check]]:
     for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
         importlib.import_module(f"{__package__}.{module.name}")
 
-    def below(parent: type[Check]) -> Iterator[type[Check]]:
+    def below(parent: Any) -> Iterator[type[Check]]:
         for child in parent.__subclasses__():
             yield from [child] if "name" in vars(child) else []
             yield from below(child)

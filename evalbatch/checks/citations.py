@@ -33,10 +33,15 @@ def _cited(marker: str, sources: Sources | None) -> Iterator[tuple[str, int, boo
     """Each entry of a marker: as written, how many sources it cites, and whether they all exist."""
     content, _, link = marker[1:].partition("]")
     named = sources if isinstance(sources, frozenset) else frozenset()
-    entries = [entry.strip().removeprefix("^") for entry in ([content] if content in named else re.split("[,;]", content))]
+    entries = [
+        entry.strip().removeprefix("^") for entry in ([content] if content in named else re.split("[,;]", content))
+    ]
     # Words in brackets are citations only where sources have names, or as a footnote.
     may_be_named = content.startswith("^") or (not link and not all(map(str.isdigit, named)))
-    if not all(entry in named or _NUMBERS.fullmatch(entry) or (may_be_named and re.fullmatch(r"\S+", entry)) for entry in entries):
+    if not all(
+        entry in named or _NUMBERS.fullmatch(entry) or (may_be_named and re.fullmatch(r"\S+", entry))
+        for entry in entries
+    ):
         return
     for entry in entries:
         if entry in named or not (numbers := _NUMBERS.fullmatch(entry)):
@@ -66,14 +71,24 @@ class Citations(CountCheck):
 
     def examine(self, subject: Subject) -> Faults:
         frame = subject.frame
-        markers = frame.select(TEXT.str.replace_all(CODE, " ").str.replace_all(_DEFINITION, " ").str.extract_all(_BRACKETED)).to_series()
+        markers = frame.select(
+            TEXT.str.replace_all(CODE, " ").str.replace_all(_DEFINITION, " ").str.extract_all(_BRACKETED)
+        ).to_series()
         per_row = isinstance(self.sources, Column)
-        sources = list(map(_sources, Values.of(frame["sources"]).cells_typed.to_python())) if per_row else [_sources(self.sources)] * frame.height
+        sources = (
+            list(map(_sources, Values.of(frame["sources"]).cells_typed.to_python()))
+            if per_row
+            else [_sources(self.sources)] * frame.height
+        )
         counts, unknown = [], []
         for row_markers, row_sources in zip(markers.to_list(), sources, strict=True):
             cited = [entry for marker in row_markers for entry in _cited(marker, row_sources)]
             counts.append(sum(count for _, count, _ in cited))
-            unknown.append(next((f"[{clipped(entry)}], {_in_words(row_sources)}" for entry, _, exists in cited if not exists), None))
+            unknown.append(
+                next(
+                    (f"[{clipped(entry)}], {_in_words(row_sources)}" for entry, _, exists in cited if not exists), None
+                )
+            )
         subject = subject.with_columns(unknown=pl.Series(unknown, dtype=pl.String))
         usable = pl.Series([not per_row or each is not None for each in sources])
         return first_faults(
@@ -88,4 +103,7 @@ def _in_words(sources: Sources | None) -> str:
         return "which runs backwards"
     if not sources:
         return "and there are no sources"
-    return f"and the sources are {f'1 to {len(sources)}' if isinstance(sources, range) else clipped(', '.join(sorted(sources)))}"
+    return (
+        "and the sources are"
+        f" {f'1 to {len(sources)}' if isinstance(sources, range) else clipped(', '.join(sorted(sources)))}"
+    )

@@ -60,7 +60,11 @@ class _Comparison(ValueCheck):
         large = equal & (left.number.abs() >= EXACT_IN_A_DOUBLE).fill_null(False)
         rows = (large | left.is_kind(Kind.ARRAY, Kind.OBJECT)).arg_true()
         pairs = zip(left.gather(rows).to_python(), right.gather(rows).to_python(), strict=True)
-        return patched(equal, rows, pl.Series([exact.equal(*pair, self.ignore_case, self.trim) for pair in pairs], dtype=pl.Boolean))
+        return patched(
+            equal,
+            rows,
+            pl.Series([exact.equal(*pair, self.ignore_case, self.trim) for pair in pairs], dtype=pl.Boolean),
+        )
 
     def mismatches(self, subject: Subject, result: pl.DataFrame, wanted: pl.Expr | str) -> Faults:
         equal, comparable = result["equal"], result["comparable"]
@@ -89,7 +93,9 @@ class Equals(_Comparison):
     def examine(self, subject: Subject) -> Faults:
         frame = subject.frame
         if isinstance(self.value, Column):
-            return self.mismatches(subject, self.compare(frame, Values.of(frame["value"]), subject.is_reply), _shown_option("value"))
+            return self.mismatches(
+                subject, self.compare(frame, Values.of(frame["value"]), subject.is_reply), _shown_option("value")
+            )
         result = self.compare(frame, _repeated(self.value, frame.height), subject.is_reply)
         return self.mismatches(subject, result, clipped(exact.dump(self.value)))
 
@@ -114,7 +120,9 @@ class OneOf(_Comparison):
         # One lookup settles the choices that are text, however many they are.
         texts = [value for value in self.values if isinstance(value, str)]
         is_text = frame["kind"] == Kind.STRING
-        listed = is_text & self._comparable_text(frame["text"]).is_in(self._comparable_text(pl.Series(texts, dtype=pl.String)).implode())
+        listed = is_text & self._comparable_text(frame["text"]).is_in(
+            self._comparable_text(pl.Series(texts, dtype=pl.String)).implode()
+        )
         rest = subject.where(~listed)
         result = pl.DataFrame({"equal": listed, "comparable": is_text & bool(texts)}).filter(~listed)
         for value in self.values:

@@ -36,7 +36,9 @@ class _Custom(Check):
         if self.reads_reply(target) or target.column:
             sight = rows.look(target, Reading.TEXT)
             value = sight.found.by_row
-            unseen = pl.coalesce(pl.lit(sight.obstacle), pl.when(value.kind.is_null()).then(pl.lit(f"{target.label} is missing")))
+            unseen = pl.coalesce(
+                pl.lit(sight.obstacle), pl.when(value.kind.is_null()).then(pl.lit(f"{target.label} is missing"))
+            )
         title = f"`{clipped(self.title())}`"
         blind = pl.coalesce(
             unseen,
@@ -45,7 +47,9 @@ class _Custom(Check):
         )
         result = rows.evaluate(self.expression(), value).with_row_index("row").with_columns(why=blind)
         failed = result.filter(active & (pl.col("why").is_not_null() | ~pl.col("value")))
-        return failed.select("row", reason=pl.col("why").fill_null(f"{title} is false"), blind=pl.col("why").is_not_null())
+        return failed.select(
+            "row", reason=pl.col("why").fill_null(f"{title} is false"), blind=pl.col("why").is_not_null()
+        )
 
 
 class Expr(_Custom):
@@ -88,11 +92,15 @@ def _load_function(name: Any, info: ValidationInfo) -> UserFunction:
         exec(compile(file.read_bytes(), str(file), "exec"), vars(module))
         result = getattr(module, attribute)(pl.col("reply"))
     except (Exception, SystemExit) as error:
-        raise ValueError(f"{name} failed: {type(error).__name__}: {first_line(error)}. It must take a Polars expression") from None
+        raise ValueError(
+            f"{name} failed: {type(error).__name__}: {first_line(error)}. It must take a Polars expression"
+        ) from None
     finally:
         sys.path.remove(search)
     if not isinstance(result, pl.Expr):
-        raise ValueError(f"{name} must return a Polars expression, such as reply.str.len_chars() > 5, not {type(result).__name__}")
+        raise ValueError(
+            f"{name} must return a Polars expression, such as reply.str.len_chars() > 5, not {type(result).__name__}"
+        )
     try:
         return UserFunction(name, file, RowExpression(result))
     except ValueError as error:

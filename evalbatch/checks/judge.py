@@ -12,9 +12,9 @@ from evalbatch.checks.base import Faults, Rows, Target, first_faults
 from evalbatch.checks.options import NOT_EMPTY, Count, FilePath, Names, Options, Phrase
 from evalbatch.checks.subject import Subject, ValueCheck
 from evalbatch.values import duck
-from evalbatch.values.column import TEXT
+from evalbatch.values.column import TEXT, json_objects
 
-# The reason of a row that waits for the judge is this, followed by the text to be judged.
+# The reason of a row that waits for the judge is this, followed by what to show it: JSON of the context and `reply`.
 AWAITS_JUDGE = "\x00awaits the judge:"
 
 
@@ -33,7 +33,9 @@ class Model(Options):
     def _plain_url(cls, url: str | None) -> str | None:
         parts = urlsplit(url or "http://default")
         if parts.username or parts.password or parts.query:
-            raise ValueError("must hold no credentials or query, since the suite is stored with each run; use `api_key_env`")
+            raise ValueError(
+                "must hold no credentials or query, since the suite is stored with each run; use `api_key_env`"
+            )
         if parts.scheme not in ("http", "https") or not parts.hostname:
             raise ValueError("expected a URL such as http://localhost:8080/v1")
         return url
@@ -75,6 +77,13 @@ class Judge(ValueCheck):
             raise ValueError("a judge reads one text a row, so its field cannot have [*]")
         return field
 
+    @field_validator("context")
+    @classmethod
+    def _fits_the_sheet(cls, context: list[str]) -> list[str]:
+        if taken := {"id", "reply", "label_a", "label_b"}.intersection(context):
+            raise ValueError(f"cannot list '{taken.pop()}', which the labelling sheet has already")
+        return context
+
     def columns(self, target: Target) -> list[str]:
         return [*super().columns(target), *self.context]
 
@@ -88,7 +97,14 @@ class Judge(ValueCheck):
         ids = rows.column("id").text.to_frame("id")
         return duck.select(ids, f"md5_number_lower(id) < {int(self.sample * 2**64)}::hugeint").to_series()
 
+    def faults(self, rows: Rows, inherited: Target, active: pl.Series) -> Faults:
+        faults = super().faults(rows, inherited, active)
+        waiting = faults.filter(~pl.col("blind"))
+        context = {name: rows.column(name).without_nulls().text.gather(waiting["row"]) for name in self.context}
+        item = json_objects(pl.DataFrame({**context, "reply": waiting["reason"]}))
+        return first_faults(faults.filter("blind"), waiting.with_columns(reason=AWAITS_JUDGE + item))
+
     def examine(self, subject: Subject) -> Faults:
         has_text = TEXT.str.contains(r"\S")
-        waiting = subject.frame.filter(has_text).select("row", reason=AWAITS_JUDGE + TEXT, blind=False)
+        waiting = subject.frame.filter(has_text).select("row", reason=TEXT, blind=False)
         return first_faults(subject.faults(has_text, "is empty", blind=True), waiting)

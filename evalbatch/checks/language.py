@@ -5,6 +5,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import polars as pl
 from pydantic import field_validator
 
 from evalbatch.checks.base import Faults
@@ -12,8 +13,6 @@ from evalbatch.checks.options import Column, RowText
 from evalbatch.checks.subject import Blind, Subject, ValueCheck
 from evalbatch.errors import import_extra
 from evalbatch.values.column import Values
-
-import polars as pl
 
 _loading = threading.Lock()
 
@@ -54,7 +53,9 @@ class Language(ValueCheck):
     def _detectable(cls, value: Any) -> Any:
         known = _known()
         if not isinstance(value, Column) and _code(value) not in known:
-            raise ValueError(f"'{value}' is not a language that can be detected. The ISO 639-1 codes are: {', '.join(sorted(known))}")
+            raise ValueError(
+                f"'{value}' is not a language that can be detected. The ISO 639-1 codes are: {', '.join(sorted(known))}"
+            )
         return value
 
     def lanes(self, values: Values) -> dict[str, pl.Series]:

@@ -15,7 +15,8 @@ _BLANK_LINE = r"\n[^\S\n]*\n"
 
 # Full stops that end no sentence: titles, Latin abbreviations, initials, and the numbers of list items.
 _NOT_AN_END = (
-    r"(?m)(?-u:\b)(?:(?i:mr|mrs|ms|dr|prof|st|jr|sr|vs|inc|ltd|fig|approx|e\.g|i\.e|a\.m|p\.m)|(?:[A-Z]\.)*[A-HJ-Z])\.[ \t]"
+    r"(?m)(?-u:\b)(?:(?i:mr|mrs|ms|dr|prof|st|jr|sr|vs|inc|ltd|fig|approx|e\.g|i\.e|a\.m|p\.m)"
+    r"|(?:[A-Z]\.)*[A-HJ-Z])\.[ \t]"
     r"|^[ \t]*[0-9]+\.[ \t]"
 )
 _SENTENCE_END = r"""[.!?…؟।]+["'”’»)\]*_]*(?:\s|$)|[。！？]+"""
@@ -31,7 +32,8 @@ _COUNTS = {
     "chars": TEXT.str.len_chars(),
     "words": TEXT.str.count_matches(r"\S+"),
     "sentences": _pieces(TEXT.str.replace_all(_NOT_AN_END, "x "), _SENTENCE_END, r"[\p{L}\p{N}]"),
-    "lines": TEXT.str.count_matches(_LINE_BREAK) + ((TEXT != "") & ~TEXT.str.contains(f"{_LINE_BREAK}$")).cast(pl.UInt32),
+    "lines": TEXT.str.count_matches(_LINE_BREAK)
+    + ((TEXT != "") & ~TEXT.str.contains(f"{_LINE_BREAK}$")).cast(pl.UInt32),
     "paragraphs": _pieces(TEXT.str.replace_all(_LINE_BREAK, "\n"), _BLANK_LINE, r"[^\s\x00]"),
 }
 

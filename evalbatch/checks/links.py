@@ -52,8 +52,8 @@ def parse_links(text: str) -> tuple[int, list[str]]:
     """The count of links, and every URL outside code."""
     environment: dict[str, Any] = {}
     count, urls, prose = 0, [], []
-    for token in _flattened(markdown_parser(inline=True).parse(text, environment)):
-        count += token.type == "link_open"
+    for token, in_image in _flattened(markdown_parser(inline=True).parse(text, environment)):
+        count += token.type == "link_open" and not in_image
         if token.type in ("link_open", "image"):
             urls.append(token.attrs.get("href", token.attrs.get("src")))
         # Emphasis marks are put back, since they may be part of a bare URL.
@@ -63,14 +63,16 @@ def parse_links(text: str) -> tuple[int, list[str]]:
     return count, urls + [_without_closers(url) for url in _BARE_URL.findall("".join(prose))]
 
 
-def _flattened(tokens: list[Any]) -> Iterator[Any]:
+def _flattened(tokens: list[Any], in_image: bool = False) -> Iterator[tuple[Any, bool]]:
     for token in tokens:
-        yield token
-        yield from _flattened(token.children or [])
+        yield token, in_image
+        yield from _flattened(token.children or [], in_image or token.type == "image")
 
 
 def _without_closers(url: str) -> str:
-    while (url := url.rstrip(_ENDING_PUNCTUATION)).endswith((")", "]")) and url.count(url[-1]) > url.count("(" if url[-1] == ")" else "["):
+    while (url := url.rstrip(_ENDING_PUNCTUATION)).endswith((")", "]")) and url.count(url[-1]) > url.count(
+        "(" if url[-1] == ")" else "["
+    ):
         url = url[:-1]
     return url
 
@@ -102,14 +104,22 @@ class Links(CountCheck):
         found = texts.gather(places).to_frame("text").with_columns(count=TEXT.str.count_matches(_PLAIN_LINK))
         plain = _all_links_are_plain()
         if checks_urls:
-            urls = TEXT.str.extract_all(_PLAIN_LINK).list.eval(pl.element().str.splitn("](", 2).struct[1].str.strip_suffix(")"))
+            urls = TEXT.str.extract_all(_PLAIN_LINK).list.eval(
+                pl.element().str.splitn("](", 2).struct[1].str.strip_suffix(")")
+            )
             found = found.with_columns(urls=urls)
             # A bare URL may hide behind an escape or an entity, so those go to the parser too.
             plain &= ~_has(r"(?:^|[^(]|[^\]]\()(?-u:\b)(?i:https?|ftp)\\?:|(?:^|[^/])(?i:www\.)|&#?\w+;")
         settled = found.select(plain).to_series()
         doubtful = (~settled).arg_true()
-        parsed = pl.DataFrame(list(map(parse_links, found["text"].gather(doubtful))), {"count": pl.UInt32, "urls": pl.List(pl.String)}, orient="row")
-        counts = patched(pl.zeros(len(texts), pl.UInt32, eager=True), places, patched(found["count"], doubtful, parsed["count"]))
+        parsed = pl.DataFrame(
+            list(map(parse_links, found["text"].gather(doubtful))),
+            {"count": pl.UInt32, "urls": pl.List(pl.String)},
+            orient="row",
+        )
+        counts = patched(
+            pl.zeros(len(texts), pl.UInt32, eager=True), places, patched(found["count"], doubtful, parsed["count"])
+        )
         count_faults = self.count_faults(subject, counts, "link", "links")
         if not checks_urls:
             return count_faults
@@ -121,11 +131,25 @@ class Links(CountCheck):
         each = replace(subject, frame=subject.frame[urls["place"]].with_columns(urls["url"]))
         url, allowed = pl.col("url"), []
         if self.allowed is not None:
-            listed = self.option("allowed").cast(pl.List(pl.String)).list.eval(_comparable(pl.element().str.strip_chars()))
-            allowed.append(each.frame.with_columns(listed=listed).select(pl.col("listed").list.contains(_comparable(url))).to_series())
+            listed = (
+                self.option("allowed").cast(pl.List(pl.String)).list.eval(_comparable(pl.element().str.strip_chars()))
+            )
+            allowed.append(
+                each.frame.with_columns(listed=listed)
+                .select(pl.col("listed").list.contains(_comparable(url)))
+                .to_series()
+            )
         if self.domains is not None:
-            pairs = each.frame.with_row_index("at").select("at", host=_host(url), domain=self.option("domains").cast(pl.List(pl.String))).explode("domain")
-            domain = "." + pl.col("domain").str.strip_chars().str.to_lowercase().str.replace(r"^(?:\w+://)?\*?\.?", "").str.strip_suffix("/")
-            allowed.append(marked(pairs.filter(pl.col("host").str.ends_with(domain))["at"].unique().sort(), urls.height))
+            pairs = (
+                each.frame.with_row_index("at")
+                .select("at", host=_host(url), domain=self.option("domains").cast(pl.List(pl.String)))
+                .explode("domain")
+            )
+            domain = "." + pl.col("domain").str.strip_chars().str.to_lowercase().str.replace(
+                r"^(?:\w+://)?\*?\.?", ""
+            ).str.strip_suffix("/")
+            allowed.append(
+                marked(pairs.filter(pl.col("host").str.ends_with(domain))["at"].unique().sort(), urls.height)
+            )
         holds = allowed[0] | allowed[-1]
         return each.faults(holds, "has a URL that is not allowed: {}", url.str.head(200))

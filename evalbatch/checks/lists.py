@@ -16,7 +16,8 @@ _LIST_IN_DOUBT = "(?m)" + "|".join(
         r"```|~~~|\]:|\r[^\n]",
         r"^[ \t]*(?:>|<[A-Za-z/!?])",  # quotes and HTML
         rf"^(?:[ \t]*\t| {{4}})[ \t]*{_ANY_MARKER}(?:\s|$)",  # nested, or code
-        rf"^ *{_ANY_MARKER}(?:[ \t]+(?:[<>]|{_ANY_MARKER}(?:\s|$)|[-*][-* \t]*\r?$)|[ \t\r]*$)",  # empty, doubly marked, or a rule
+        rf"^ *{_ANY_MARKER}(?:[ \t]+(?:[<>]|{_ANY_MARKER}(?:\s|$)"
+        r"|[-*][-* \t]*\r?$)|[ \t\r]*$)",  # empty, doubly marked, or a rule
         r"^ +(?:[02-9]|[0-9]{2,9})[.)][ \t]",
     ]
 )
@@ -38,12 +39,16 @@ class List(CountCheck):
 
     def examine(self, subject: Subject) -> Faults:
         may_have_items = TEXT.str.contains(rf"(?:^|[\n\r>])[ \t]*{_ANY_MARKER}(?:\s|$)")
-        after_prose = TEXT.str.replace_all(rf"(?m)^({_ANY_MARKER})[ \t].*", "$1 \x01").str.contains(rf"[^\x01 \t\r\n][ \t\r]*{_LATER_NUMBER}")
+        after_prose = TEXT.str.replace_all(rf"(?m)^({_ANY_MARKER})[ \t].*", "$1 \x01").str.contains(
+            rf"[^\x01 \t\r\n][ \t\r]*{_LATER_NUMBER}"
+        )
         counts, doubtful = subject.frame.select(
             count=TEXT.str.count_matches(rf"(?m)^ {{0,3}}{_MARKERS[self.kind]}[ \t]"),
             doubtful=may_have_items & (TEXT.str.contains(_LIST_IN_DOUBT + r"|\x01") | after_prose),
         )
         rows = doubtful.arg_true()
-        parsed = pl.Series([parse_items(text, self.kind) for text in subject.frame["text"].gather(rows)], dtype=pl.UInt32)
+        parsed = pl.Series(
+            [parse_items(text, self.kind) for text in subject.frame["text"].gather(rows)], dtype=pl.UInt32
+        )
         noun = f"{self.kind or 'list'} item"
         return self.count_faults(subject, patched(counts, rows, parsed), noun, f"{noun}s")

@@ -78,5 +78,8 @@ def _in_words(check: Check) -> str:
         return f"{check.name}({'; '.join(map(_in_words, check.parts()))})"
     options = [name for name in type(check).model_fields if name in check.model_fields_set - set(Check.model_fields)]
     values = {name: getattr(check, name) for name in options}
-    spelled = (f"{name}: {f'column {value.name}' if isinstance(value, Column) else clipped(str(value))}" for name, value in values.items())
+    spelled = (
+        f"{name}: {f'column {value.name}' if isinstance(value, Column) else clipped(str(value))}"
+        for name, value in values.items()
+    )
     return f"{check.name} {', '.join(spelled)}".strip()

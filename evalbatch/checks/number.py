@@ -24,7 +24,11 @@ def last_number(values: Values) -> pl.Series:
     found = values.text_of(Kind.STRING, Kind.CELL).str.extract_groups(_LAST).struct.unnest()
     digits = pl.col("digits")
     # Commas that do not group thousands separate a list.
-    plain = pl.when(digits.str.contains(_THOUSANDS)).then(digits.str.replace_all(",", "")).otherwise(digits.str.replace("^.*,", ""))
+    plain = (
+        pl.when(digits.str.contains(_THOUSANDS))
+        .then(digits.str.replace_all(",", ""))
+        .otherwise(digits.str.replace("^.*,", ""))
+    )
     signed = pl.when(pl.col("minus").is_null()).then(plain).otherwise("-" + plain)
     in_text = found.select(pl.when(signed.cast(pl.Float64, strict=False).is_not_null()).then(signed)).to_series()
     return values.text_of(Kind.NUMBER).fill_null(in_text)
@@ -74,10 +78,19 @@ class Number(ValueCheck):
         holds, close = subject.frame.select(holds=margin.is_finite() & (margin >= 0), close=near.fill_null(False))
         # At the very limit, doubles round either way.
         rows = close.arg_true()
-        exactly = [abs(Fraction(a) - Fraction(b)) <= Fraction(limit) for a, b, limit in subject.frame[rows].select(texts).rows()]
+        exactly = [
+            abs(Fraction(a) - Fraction(b)) <= Fraction(limit)
+            for a, b, limit in subject.frame[rows].select(texts).rows()
+        ]
         give_or_take = pl.lit("") if self.tolerance == 0 else " give or take " + allowed
         return first_faults(
             subject.faults(wanted.is_not_null(), "has no usable expected value: it is not a number", blind=True),
             subject.faults(found.is_not_null(), "has no number, expected {}", wanted, blind=True),
-            subject.faults(patched(holds, rows, pl.Series(exactly, dtype=pl.Boolean)), "gives {}, expected {}{}", shown(found, pl.lit(Kind.NUMBER)), wanted, give_or_take),
+            subject.faults(
+                patched(holds, rows, pl.Series(exactly, dtype=pl.Boolean)),
+                "gives {}, expected {}{}",
+                shown(found, pl.lit(Kind.NUMBER)),
+                wanted,
+                give_or_take,
+            ),
         )

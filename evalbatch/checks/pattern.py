@@ -12,7 +12,6 @@ from evalbatch.checks.subject import CountCheck, Subject, quoted
 from evalbatch.values import unicode
 from evalbatch.values.column import TEXT, Values
 
-
 if TYPE_CHECKING:
     RowPattern = str | Column
 else:

@@ -44,12 +44,20 @@ class _Phrases(ValueCheck):
     def _first_phrase(self, subject: Subject, occurring: bool) -> pl.Series:
         """For each row, the first of its phrases that occurs (or that does not), or null."""
         frame = subject.frame.with_columns(phrases=self.option("phrases"))
-        pairs = frame.select(text=self._canonical(frame["text"]), phrase="phrases").with_row_index("place").explode("phrase")
+        pairs = (
+            frame.select(text=self._canonical(frame["text"]), phrase="phrases")
+            .with_row_index("place")
+            .explode("phrase")
+        )
         text, phrase = pairs["text"], self._canonical(pairs["phrase"])
-        occurs = text.str.contains(phrase, literal=True)
+        occurs = text.str.contains(pl.lit(phrase), literal=True)
         if self.whole_word:
             hits = occurs.arg_true()
-            occurs = patched(occurs, hits, _with_edges(text.gather(hits)).str.contains(_with_edges(phrase.gather(hits)), literal=True))
+            occurs = patched(
+                occurs,
+                hits,
+                _with_edges(text.gather(hits)).str.contains(pl.lit(_with_edges(phrase.gather(hits))), literal=True),
+            )
         first = pairs.filter(occurs == occurring).unique("place", keep="first", maintain_order=True)
         return patched(frame["text"].clear(frame.height), first["place"], first["phrase"])
 
@@ -78,7 +86,11 @@ class Contains(_Phrases):
     def examine(self, subject: Subject) -> Faults:
         if self.mode == "all":
             return self._named(subject, occurring=False).faults(_PHRASE.is_null(), "lacks {}", quoted(_PHRASE))
-        holds = self._first_phrase(subject, True).is_not_null() if isinstance(self.phrases, Column) else self._occurs(self.phrases)
+        holds = (
+            self._first_phrase(subject, True).is_not_null()
+            if isinstance(self.phrases, Column)
+            else self._occurs(self.phrases)
+        )
         listed = self.option("phrases").list.head(8).list.eval(quoted(pl.element())).list.join(", ")
         return subject.faults(holds, "has none of [{}]", listed)
 
@@ -91,7 +103,9 @@ class Forbids(_Phrases):
     def examine(self, subject: Subject) -> Faults:
         if not isinstance(self.phrases, Column):
             subject = subject.where(self._occurs(self.phrases))
-        return self._named(subject, occurring=True).faults(_PHRASE.is_null(), "has the forbidden phrase {}", quoted(_PHRASE))
+        return self._named(subject, occurring=True).faults(
+            _PHRASE.is_null(), "has the forbidden phrase {}", quoted(_PHRASE)
+        )
 
 
 class _Edge(ValueCheck):
@@ -110,7 +124,7 @@ class _Edge(ValueCheck):
         text, value = comparable(subject.frame["text"]), comparable(subject.frame["value"])
         wanted = pl.col("value")
         size = wanted.str.len_chars().clip(20, 60)
-        holds = text.str.starts_with(value) if self.at_start else text.str.ends_with(value)
+        holds = (text.str.starts_with if self.at_start else text.str.ends_with)(pl.lit(value))
         found = TEXT.str.head(size) if self.at_start else TEXT.str.tail(size)
         verb = "starts" if self.at_start else "ends"
         return subject.faults(holds, f"{verb} with {{}}, expected {{}}", quoted(found), quoted(wanted))

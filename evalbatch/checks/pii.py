@@ -44,7 +44,8 @@ _IBAN_LENGTHS = {
 }  # fmt: skip
 _SECRET_FORMS = (
     r"sk-[A-Za-z0-9_-]{20,}|[rs]k_(?:live|test)_[A-Za-z0-9]{16,}|(?:AKIA|ASIA)[0-9A-Z]{16}|gh[pousr]_[A-Za-z0-9]{30,}"
-    r"|github_pat_[A-Za-z0-9_]{30,}|glpat-[A-Za-z0-9_-]{20,}|xox[abprs]-[A-Za-z0-9-]{10,}|AIza[A-Za-z0-9_-]{35}|hf_[A-Za-z0-9]{30,}"
+    r"|github_pat_[A-Za-z0-9_]{30,}|glpat-[A-Za-z0-9_-]{20,}|xox[abprs]-[A-Za-z0-9-]{10,}|AIza[A-Za-z0-9_-]{35}"
+    r"|hf_[A-Za-z0-9]{30,}"
     r"|-----BEGIN [A-Z ]{0,20}PRIVATE KEY|eyJ[A-Za-z0-9_-]{8,}\.eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{8,}"
 )
 _SECRET = re.compile(rf"(?<![A-Za-z0-9])(?:{_SECRET_FORMS})")
@@ -57,7 +58,9 @@ def _emails(text: str) -> Iterator[int]:
 def _phones(text: str) -> Iterator[int]:
     for match in _PHONE.finditer(text):
         digits = sum(map(str.isdigit, match[0]))
-        if match[0][0] == "+" or (10 <= digits <= 15 and not _DATE.match(match[0]) or len(re.findall(r"\d\d\b", match[0])) == 5):
+        if match[0][0] == "+" or (
+            (10 <= digits <= 15 and not _DATE.match(match[0])) or len(re.findall(r"\d\d\b", match[0])) == 5
+        ):
             yield match.start()
 
 

@@ -25,7 +25,7 @@ _TYPES = {
     "array": KIND == Kind.ARRAY,
     "object": KIND == Kind.OBJECT,
     "number": _NUMBER.is_not_null(),
-    "integer": _NUMBER == _NUMBER.floor(),
+    "integer": _NUMBER.floor() == _NUMBER,
 }
 
 
@@ -55,11 +55,14 @@ def violation(schema_json: str, instance: Any) -> str | None:
         if validator.is_valid(instance):
             return None
         error = next(validator.iter_errors(instance))
-    except ValueError as error:
-        return Blind(f"cannot be validated: {first_line(error)}")
+    except ValueError as refusal:
+        return Blind(f"cannot be validated: {first_line(refusal)}")
     place = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in error.instance_path).lstrip(".")
     message = error.message if len(error.message) <= 160 else f"{error.message[:60]}…{error.message[-90:]}"
-    return f"breaks the schema{f' at {clipped(place)}' if place else ''}: {message} (#/{'/'.join(map(str, error.schema_path))})"
+    return (
+        f"breaks the schema{f' at {clipped(place)}' if place else ''}:"
+        f" {message} (#/{'/'.join(map(str, error.schema_path))})"
+    )
 
 
 @dataclass(frozen=True)
@@ -76,9 +79,12 @@ def _load_schema(source: Any, info: ValidationInfo) -> Schema:
     try:
         text = file.read_text("utf-8-sig") if file else source if isinstance(source, str) else exact.dump(source)
     except (OSError, UnicodeDecodeError) as error:
-        raise ValueError(f"cannot read the schema file {file}: {getattr(error, 'strerror', 'it is not UTF-8')}") from None
+        raise ValueError(
+            f"cannot read the schema file {file}: {getattr(error, 'strerror', 'it is not UTF-8')}"
+        ) from None
     if file and file.suffix in (".yaml", ".yml"):
-        from ruamel.yaml import YAML, YAMLError
+        from ruamel.yaml import YAML
+        from ruamel.yaml.error import YAMLError
 
         try:
             text = exact.dump(YAML(typ="safe", pure=True).load(text))
@@ -124,8 +130,14 @@ class JsonSchema(ValueCheck):
         return super().faults(rows, inherited, active)
 
     def examine(self, subject: Subject) -> Faults:
-        schema = pl.col("definition").struct.field("$text") if isinstance(self.definition, Column) else pl.lit(self.definition.json)
-        return subject.faults_row_by_row(lambda text, kind, schema: violation(schema, python_value(kind, text)), KIND, schema)
+        schema = (
+            pl.col("definition").struct.field("$text")
+            if isinstance(self.definition, Column)
+            else pl.lit(self.definition.json)
+        )
+        return subject.faults_row_by_row(
+            lambda text, kind, schema: violation(schema, python_value(kind, text)), KIND, schema
+        )
 
 
 def _member(target: Target, key: str) -> str:
@@ -160,7 +172,11 @@ def _flat_schema(schema_json: str) -> _FlatSchema | None:
     known = {"type", "properties", "required", "additionalProperties", "$schema", *_ANNOTATIONS}
     if not isinstance(schema, dict) or schema.keys() - known or schema.get("type", "object") != "object":
         return None
-    properties, required, others = schema.get("properties", {}), schema.get("required", []), schema.get("additionalProperties", True)
+    properties, required, others = (
+        schema.get("properties", {}),
+        schema.get("required", []),
+        schema.get("additionalProperties", True),
+    )
     if not isinstance(others, bool) or set(required) - properties.keys() or "draft-04" in schema.get("$schema", ""):
         return None
     members = {}
@@ -184,11 +200,20 @@ def _member_holds(member: Any) -> pl.Expr | None:
             others = [exact.dump(choice) for choice in choices if not isinstance(choice, str)]
             listed = (TEXT.is_in(pl.Series(each, dtype=pl.String).implode()) for each in (texts, others))
             holds &= pl.when(KIND == Kind.STRING).then(next(listed)).otherwise(next(listed))
-        elif keyword in ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum") and abs(value) < EXACT_IN_A_DOUBLE:
-            compare = {"minimum": _NUMBER.ge, "maximum": _NUMBER.le, "exclusiveMinimum": _NUMBER.gt, "exclusiveMaximum": _NUMBER.lt}
+        elif (
+            keyword in ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum") and abs(value) < EXACT_IN_A_DOUBLE
+        ):
+            compare = {
+                "minimum": _NUMBER.ge,
+                "maximum": _NUMBER.le,
+                "exclusiveMinimum": _NUMBER.gt,
+                "exclusiveMaximum": _NUMBER.lt,
+            }
             holds &= (KIND != Kind.NUMBER) | compare[keyword](float(value))
         elif keyword in ("minLength", "maxLength"):
-            holds &= (KIND != Kind.STRING) | (TEXT.str.len_chars() >= value if keyword == "minLength" else TEXT.str.len_chars() <= value)
+            holds &= (KIND != Kind.STRING) | (
+                TEXT.str.len_chars() >= value if keyword == "minLength" else TEXT.str.len_chars() <= value
+            )
         elif keyword not in _ANNOTATIONS:
             return None
     return holds

@@ -45,13 +45,22 @@ class Similarity(ValueCheck):
                 alike = whole - Levenshtein.distance(left, right)
             else:
                 whole = len(left) + len(right)
-                alike = 2 * (LCSseq.similarity(left, right) if self.metric == "rouge_l" else (Counter(left) & Counter(right)).total())
+                alike = 2 * (
+                    LCSseq.similarity(left, right)
+                    if self.metric == "rouge_l"
+                    else (Counter(left) & Counter(right)).total()
+                )
             # One correctly rounded division, so a score of just 0.8 is the very double that `0.8` is.
             score = alike / whole if whole else float(text == value)
             if score >= least:
                 return None
-            return f'has {self.metric} {math.floor(score * 100 + 1e-9) / 100} to "{clipped(value)}", expected at least {least:g}'
+            return (
+                f'has {self.metric} {math.floor(score * 100 + 1e-9) / 100} to "{clipped(value)}", expected at'
+                f" least {least:g}"
+            )
 
         frame = subject.frame.with_columns(value=self.option("value"))
         subject = subject.with_columns(left=self._compared(frame["text"]), right=self._compared(frame["value"]))
-        return subject.faults_row_by_row(fault, pl.col("left"), pl.col("right"), self.option("value"), self.option("min"))
+        return subject.faults_row_by_row(
+            fault, pl.col("left"), pl.col("right"), self.option("value"), self.option("min")
+        )

@@ -67,7 +67,14 @@ class Spelling(ValueCheck):
                 while phrase.strip() and phrase in words:
                     words = words.replace(phrase, " · ")
             flagged = [word for word in dict.fromkeys([*found, *(also or ())]) if word.strip() and word in words]
-            named = (f'"{word.strip()}"' + (f" ({self.variety.capitalize()}: {foreign[word]})" if word in foreign else "") for word in flagged[:3])
-            return f"has {', '.join(named)}{f' and {len(flagged) - 3} more' if len(flagged) > 3 else ''}" if flagged else None
+            named = (
+                f'"{word.strip()}"' + (f" ({self.variety.capitalize()}: {foreign[word]})" if word in foreign else "")
+                for word in flagged[:3]
+            )
+            return (
+                f"has {', '.join(named)}{f' and {len(flagged) - 3} more' if len(flagged) > 3 else ''}"
+                if flagged
+                else None
+            )
 
         return subject.faults_row_by_row(fault, pl.col("found"), self._listed("allow"), self._listed("also"))

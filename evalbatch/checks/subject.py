@@ -19,7 +19,9 @@ _SHOWN_CHARACTERS = 60
 
 def shown(text: pl.Expr = TEXT, kind: pl.Expr = KIND) -> pl.Expr:
     """A value as a reason quotes it."""
-    short = pl.when(text.str.len_chars() > _SHOWN_CHARACTERS).then(text.str.head(_SHOWN_CHARACTERS) + "…").otherwise(text)
+    short = (
+        pl.when(text.str.len_chars() > _SHOWN_CHARACTERS).then(text.str.head(_SHOWN_CHARACTERS) + "…").otherwise(text)
+    )
     return pl.when(kind.is_in([Kind.STRING, Kind.CELL])).then(pl.format('"{}"', short)).otherwise(short)
 
 
@@ -50,7 +52,9 @@ class Subject:
         failed = self.frame.filter(~holds.fill_null(False))
         if failed.is_empty():
             return FAULTS.to_frame()
-        filled = [pl.lit(detail) if isinstance(detail, str) else detail.cast(pl.String).fill_null("?") for detail in details]
+        filled = [
+            pl.lit(detail) if isinstance(detail, str) else detail.cast(pl.String).fill_null("?") for detail in details
+        ]
         return failed.select("row", reason=pl.format("{} " + reason, self.label, *filled), blind=pl.lit(blind))
 
     def faults_row_by_row(self, find: Callable[..., str | None], *arguments: pl.Expr) -> Faults:
@@ -60,7 +64,10 @@ class Subject:
         blind = pl.Series([isinstance(reason, Blind) for reason in reasons], dtype=pl.Boolean)
         found = self.with_columns(found=pl.Series([reason and str(reason) for reason in reasons], dtype=pl.String))
         return first_faults(
-            *(found.where(blind == flag).faults(pl.col("found").is_null(), "{}", pl.col("found"), blind=flag) for flag in (True, False))
+            *(
+                found.where(blind == flag).faults(pl.col("found").is_null(), "{}", pl.col("found"), blind=flag)
+                for flag in (True, False)
+            )
         )
 
 
@@ -100,7 +107,11 @@ class ValueCheck(Check):
         """The options `min` and `max`, in words."""
         low, high = getattr(self, "min", None), getattr(self, "max", None)
         if low is None or high is None:
-            return pl.format("at least {}", self.spelled("min")) if high is None else pl.format("at most {}", self.spelled("max"))
+            return (
+                pl.format("at least {}", self.spelled("min"))
+                if high is None
+                else pl.format("at most {}", self.spelled("max"))
+            )
         if low == high:
             return pl.format("exactly {}", self.spelled("min"))
         return pl.format("from {} to {}", self.spelled("min"), self.spelled("max"))
@@ -161,7 +172,9 @@ class CountCheck(ValueCheck):
     def limits(self) -> pl.Expr:
         if self.below is None:
             return super().limits()
-        return pl.format("{}fewer than {}", pl.lit("") if self.min is None else super().limits() + " and ", self.spelled("below"))
+        return pl.format(
+            "{}fewer than {}", pl.lit("") if self.min is None else super().limits() + " and ", self.spelled("below")
+        )
 
     def within(self, count: pl.Expr) -> pl.Expr:
         holds = count.is_not_null()
@@ -173,7 +186,9 @@ class CountCheck(ValueCheck):
             holds &= count < self.option("below")
         return holds
 
-    def count_faults(self, subject: Subject, count: pl.Expr | pl.Series, one: str, many: str, suffix: pl.Expr | str = "") -> Faults:
+    def count_faults(
+        self, subject: Subject, count: pl.Expr | pl.Series, one: str, many: str, suffix: pl.Expr | str = ""
+    ) -> Faults:
         counted = pl.col("count")
         noun = pl.when(counted == 1).then(pl.lit(one)).otherwise(pl.lit(many))
         return subject.with_columns(count=count).faults(
@@ -198,10 +213,14 @@ def _label(target: Target, indexes: list[str]) -> pl.Expr:
 
 def _why_unseen(unseen: Subject, kinds: tuple[int, ...] | None, sight: Sight) -> Faults:
     expected = " or ".join(KIND_NAMES[kind] for kind in kinds or ())
-    absent = " is missing"
-    if sight.found.indexes:
-        absent = pl.when(pl.col(f"$index{len(sight.found.indexes) - 1}").is_null()).then(pl.lit(" has no elements")).otherwise(pl.lit(absent))  # type: ignore[assignment]
-    own = pl.when(KIND.is_null()).then(unseen.label + absent).otherwise(unseen.label + " is " + described() + f", expected {expected}")
+    depth = len(sight.found.indexes)
+    no_elements = pl.col(f"$index{depth - 1}").is_null() if depth else pl.lit(False)
+    absent = pl.when(no_elements).then(pl.lit(" has no elements")).otherwise(pl.lit(" is missing"))
+    own = (
+        pl.when(KIND.is_null())
+        .then(unseen.label + absent)
+        .otherwise(unseen.label + " is " + described() + f", expected {expected}")
+    )
     return unseen.frame.select("row", reason=pl.coalesce("obstacle", own), blind=pl.lit(True))
 
 

@@ -61,7 +61,9 @@ class ToolCalls(ValueCheck):
         called_nothing = (rows.column(target.column).is_null() & no_reply.is_null()).arg_true()
         values = sight.found.values.patched(called_nothing, Values.from_python([[]] * len(called_nothing)))
         values = values.patched(unanswered, Values.missing(len(unanswered)))
-        return replace(sight, found=Found(values), obstacle=masked(no_reply.fill_null(sight.obstacle), values.kind.is_null()))
+        return replace(
+            sight, found=Found(values), obstacle=masked(no_reply.fill_null(sight.obstacle), values.kind.is_null())
+        )
 
     def examine(self, subject: Subject) -> Faults:
         schemas = pl.col("arguments").struct.field("$text") if isinstance(self.arguments, Column) else pl.lit(None)
@@ -83,7 +85,11 @@ class ToolCalls(ValueCheck):
 
     def _schemas(self, row_schemas: str | None) -> dict[str, str] | None:
         if row_schemas is None:
-            return {name: schema.json for name, schema in self.arguments.items()} if isinstance(self.arguments, dict) else {}
+            return (
+                {name: schema.json for name, schema in self.arguments.items()}
+                if isinstance(self.arguments, dict)
+                else {}
+            )
         given = exact.parse(row_schemas) if exact.parses(row_schemas) else None
         if not isinstance(given, dict):
             return None

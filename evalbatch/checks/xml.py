@@ -43,7 +43,9 @@ class Xml(ValueCheck):
             # Most replies have just the tags asked for, one after another.
             in_a_row = "".join(f"<{tag}></{tag}>" for tag in self.tags)
             subject = subject.where(pl.col("found").list.join("") != in_a_row)
-        return subject.with_columns(text=pl.lit("")).faults_row_by_row(lambda _, found, tags: _nesting_fault(found, tags), pl.col("found"), self.option("tags"))
+        return subject.with_columns(text=pl.lit("")).faults_row_by_row(
+            lambda _, found, tags: _nesting_fault(found, tags), pl.col("found"), self.option("tags")
+        )
 
 
 def _nesting_fault(found: list[str], tags: list[str]) -> str | None:

@@ -36,5 +36,8 @@ def main() -> None:
         # Exit code 1 would tell a nightly job that a gate failed.
         if os.environ.get("EVALBATCH_DEBUG"):
             raise
-        note(f"Error: evalbatch itself failed ({type(error).__name__}: {first_line(error)}). Set EVALBATCH_DEBUG=1 for a traceback to report.")
+        note(
+            f"Error: evalbatch itself failed ({type(error).__name__}: {first_line(error)})."
+            " Set EVALBATCH_DEBUG=1 for a traceback to report."
+        )
     sys.exit(2)

@@ -17,8 +17,16 @@ _QUIET_SECONDS = 1.0
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]}, **_PLAIN)
 
 SuiteFile = Annotated[Path, typer.Argument(metavar="SUITE", help="The suite's YAML file.", show_default=False)]
-RunFolder = Annotated[Path | None, typer.Argument(metavar="[RUN]", help="A run's folder. Default: the newest under runs/.", show_default=False)]
-RunFolders = Annotated[list[Path] | None, typer.Argument(metavar="[RUN]...", help="Runs, or a folder of runs. Default: the newest under runs/.", show_default=False)]
+RunFolder = Annotated[
+    Path | None,
+    typer.Argument(metavar="[RUN]", help="A run's folder. Default: the newest under runs/.", show_default=False),
+]
+RunFolders = Annotated[
+    list[Path] | None,
+    typer.Argument(
+        metavar="[RUN]...", help="Runs, or a folder of runs. Default: the newest under runs/.", show_default=False
+    ),
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace what is at --out.")]
 
@@ -36,7 +44,11 @@ def _print_version(asked: bool) -> None:
 
 
 @app.callback()
-def _options(version: Annotated[bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")] = False) -> None:
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
     """Score language-model replies with code checks: exact, and as fast as SQL.
 
     Exit codes: 0 done, and the gates hold; 1 a gate failed, a scorecard is stale or a judge fell short;

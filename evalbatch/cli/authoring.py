@@ -13,7 +13,9 @@ RuleName = Annotated[str, typer.Argument(metavar="RULE", help="The name of a jud
 
 @app.command()
 def init(
-    inputs: Annotated[list[str], typer.Argument(metavar="INPUT...", help="An export: files, a folder or a glob.", show_default=False)],
+    inputs: Annotated[
+        list[str], typer.Argument(metavar="INPUT...", help="An export: files, a folder or a glob.", show_default=False)
+    ],
     out: Annotated[Path, typer.Option(metavar="SUITE", help="The suite file to write.")] = Path("suite.yaml"),
     force: Force = False,
 ) -> None:
@@ -44,7 +46,10 @@ def judge_sample(
     suite: SuiteFile,
     rule: RuleName,
     out: Annotated[Path, typer.Option(metavar="FILE", help="The CSV sheet to write.")],
-    inputs: Annotated[list[str] | None, typer.Argument(metavar="[INPUT]...", help="Replies, in place of the suite's.", show_default=False)] = None,
+    inputs: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[INPUT]...", help="Replies, in place of the suite's.", show_default=False),
+    ] = None,
     size: Annotated[int, typer.Option(min=100, help="How many replies to draw.")] = 100,
     force: Force = False,
 ) -> None:
@@ -54,7 +59,8 @@ def judge_sample(
     """
     drawn = evalbatch.judge_sample(suite, rule, inputs, out=out, size=size, force=force)
     note(
-        f"Wrote {drawn} replies to {out}. Have two people answer the rubric with yes or no, each on their own, in label_a and"
+        f"Wrote {drawn} replies to {out}. Have two people answer the rubric with yes or no, each on their own,"
+        " in label_a and"
         f" label_b. Then: evalbatch judge calibrate {suite} {rule}"
     )
 

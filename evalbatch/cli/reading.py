@@ -24,7 +24,10 @@ class Format(StrEnum):
 @app.command()
 def summary(
     run: RunFolder = None,
-    by: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Split by this column, in place of the segments. May be repeated.")] = None,
+    by: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="Split by this column, in place of the segments. May be repeated."),
+    ] = None,
     markdown: Annotated[bool, typer.Option("--markdown", help="Print Markdown.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -63,10 +66,19 @@ def failures(
 
 @app.command()
 def sql(
-    query: Annotated[str, typer.Argument(metavar="QUERY", help="DuckDB SQL, a .sql file, or a named query such as top_reasons.", show_default=False)],
+    query: Annotated[
+        str,
+        typer.Argument(
+            metavar="QUERY", help="DuckDB SQL, a .sql file, or a named query such as top_reasons.", show_default=False
+        ),
+    ],
     runs: RunFolders = None,
-    form: Annotated[Format | None, typer.Option("--format", help="Default: table, or what the suffix of --out says.")] = None,
-    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write to a .parquet, .csv, .json or .jsonl file.")] = None,
+    form: Annotated[
+        Format | None, typer.Option("--format", help="Default: table, or what the suffix of --out says.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write to a .parquet, .csv, .json or .jsonl file.")
+    ] = None,
 ) -> None:
     """Query the views results, verdicts, failures, runs and rejects.
 
@@ -110,7 +122,9 @@ def compare(
 def report(
     out: Annotated[Path, typer.Option(metavar="FILE", help="The HTML file to write.")],
     runs: RunFolders = None,
-    no_text: Annotated[bool, typer.Option("--no-text", help="Leave out replies, and the reasons that quote them.")] = False,
+    no_text: Annotated[
+        bool, typer.Option("--no-text", help="Leave out replies, and the reasons that quote them.")
+    ] = False,
 ) -> None:
     """Write one HTML page on the newest run; with several, also the change and the trend.
 

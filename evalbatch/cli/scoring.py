@@ -8,17 +8,33 @@ import typer
 import evalbatch
 from evalbatch.cli.app import AsJson, Force, SuiteFile, app, group, note, print_json, progress_bar
 
-Runs = Annotated[int | None, typer.Option("--runs", min=1, help="Repeats of each case. Default: the suite's, or 3.", show_default=False)]
-BaselineCard = Annotated[Path | None, typer.Option("--baseline", metavar="FILE", help="An earlier scorecard, for max_drop gates.")]
+Runs = Annotated[
+    int | None,
+    typer.Option("--runs", min=1, help="Repeats of each case. Default: the suite's, or 3.", show_default=False),
+]
+BaselineCard = Annotated[
+    Path | None, typer.Option("--baseline", metavar="FILE", help="An earlier scorecard, for max_drop gates.")
+]
 
 
 @app.command()
 def run(
     suite: SuiteFile,
-    inputs: Annotated[list[str] | None, typer.Argument(metavar="[INPUT]...", help="Files, folders, globs or s3:// URLs, in place of the suite's.", show_default=False)] = None,
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="The run's folder. Default: a new one under runs/.")] = None,
+    inputs: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[INPUT]...",
+            help="Files, folders, globs or s3:// URLs, in place of the suite's.",
+            show_default=False,
+        ),
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The run's folder. Default: a new one under runs/.")
+    ] = None,
     force: Force = False,
-    baseline: Annotated[str | None, typer.Option(metavar="RUN", help="The run that max_drop gates compare with, or `previous`.")] = None,
+    baseline: Annotated[
+        str | None, typer.Option(metavar="RUN", help="The run that max_drop gates compare with, or `previous`.")
+    ] = None,
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the gates as JUnit XML.")] = None,
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Score on this Dask cluster.")] = None,
     as_json: AsJson = False,
@@ -28,7 +44,9 @@ def run(
     Example: evalbatch run suite.yaml exports/2026-03-02/ --baseline previous
     """
     with progress_bar() as progress:
-        scored = evalbatch.run(suite, inputs, out=out, force=force, baseline=baseline, scheduler=scheduler, progress=progress)
+        scored = evalbatch.run(
+            suite, inputs, out=out, force=force, baseline=baseline, scheduler=scheduler, progress=progress
+        )
     summary = scored.summary()
     if as_json:
         print_json(summary.to_dict())
@@ -38,10 +56,13 @@ def run(
         print_summary(summary)
     if junit:
         from evalbatch.render.junit import gates_junit
+        from evalbatch.store.files import write_atomically
 
-        junit.parent.mkdir(parents=True, exist_ok=True)
-        junit.write_bytes(gates_junit(summary.suite, summary.gates))
-    note(f"\nStored in {scored.path}." + (f" For the reasons: evalbatch failures{f' {out}' if out else ''}" if summary.failed else ""))
+        write_atomically(junit, gates_junit(summary.suite, summary.gates))
+    note(
+        f"\nStored in {scored.path}."
+        + (f" For the reasons: evalbatch failures{f' {out}' if out else ''}" if summary.failed else "")
+    )
     raise typer.Exit(0 if scored.gates_hold else 1)
 
 
@@ -78,7 +99,10 @@ def scorecard_update(suite: SuiteFile, runs: Runs = None, baseline: BaselineCard
     print_summary(update.summary)
     for line in ("", *update.changes):
         say(line)
-    note(f"\nWrote {update.path}; commit it with your change. The replies and their reasons are in {update.summary.path}.")
+    note(
+        f"\nWrote {update.path}; commit it with your change."
+        f" The replies and their reasons are in {update.summary.path}."
+    )
     raise typer.Exit(0 if update.summary.gates_hold else 1)
 
 

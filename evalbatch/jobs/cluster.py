@@ -27,14 +27,23 @@ def cluster_workers(address: str) -> Iterator["ClusterWorkers"]:
     try:
         client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
-        raise EvalbatchError(f"No Dask scheduler answers at {address}: {first_line(error)}. Check the address.") from None
+        raise EvalbatchError(
+            f"No Dask scheduler answers at {address}: {first_line(error)}. Check the address."
+        ) from None
     with client:
         try:
             workers = ClusterWorkers(client, distributed)
             workers.refuse_other_versions()
             yield workers
-        except (distributed.KilledWorker, distributed.CancelledError, distributed.comm.CommClosedError, TimeoutError) as error:
-            raise UnfinishedError(f"The cluster could not finish: {first_line(error)}. The same command resumes the run.") from None
+        except (
+            distributed.KilledWorker,
+            distributed.CancelledError,
+            distributed.comm.CommClosedError,
+            TimeoutError,
+        ) as error:
+            raise UnfinishedError(
+                f"The cluster could not finish: {first_line(error)}. The same command resumes the run."
+            ) from None
 
 
 class ClusterWorkers:
@@ -56,7 +65,10 @@ class ClusterWorkers:
 
     def map(self, function: Callable[[Any], Any], items: list[Any]) -> Iterable[Any]:
         size = len(items) // _PLANNING_CHUNKS + 1
-        futures = [self.client.submit(_apply_to_each, function, items[at : at + size], pure=False) for at in range(0, len(items), size)]
+        futures = [
+            self.client.submit(_apply_to_each, function, items[at : at + size], pure=False)
+            for at in range(0, len(items), size)
+        ]
         results = dict(self._as_completed(futures))
         return [result for future in futures for result in results[future]]
 
@@ -74,7 +86,10 @@ class ClusterWorkers:
             if progress:
                 progress("Scoring", done, total)
         if not all(job.done_marker(number).exists() for number in range(len(tasks))):
-            raise EvalbatchError(f"The workers' parts are not in {job.work.parent}. Put --out on storage that they share with this machine.")
+            raise EvalbatchError(
+                f"The workers' parts are not in {job.work.parent}."
+                " Put --out on storage that they share with this machine."
+            )
 
     def _as_completed(self, futures: list[Any]) -> Iterator[tuple[Any, Any]]:
         completed = self.distributed.as_completed(futures, loop=self.client.loop)
@@ -93,7 +108,9 @@ class ClusterWorkers:
 
 def _other_version(worker: str, version: str | None, wanted: str) -> EvalbatchError:
     has = f"evalbatch {version}" if version else "no evalbatch"
-    return EvalbatchError(f"Worker {worker} has {has}, and this machine has version {wanted}. Install that version on every worker.")
+    return EvalbatchError(
+        f"Worker {worker} has {has}, and this machine has version {wanted}. Install that version on every worker."
+    )
 
 
 def _apply_to_each(function: Callable[[Any], Any], items: list[Any]) -> list[Any]:
@@ -104,7 +121,9 @@ def _score_task(job: Job, number: int, task: Task, version: str) -> None:
     if version != __version__:  # a worker may have joined since the first check
         raise _other_version(import_extra("distributed", "cluster").get_worker().address, __version__, version)
     if not job.work.is_dir():
-        raise EvalbatchError(f"A worker cannot see {job.work.parent}. Put --out on storage that the workers share, at the same path.")
+        raise EvalbatchError(
+            f"A worker cannot see {job.work.parent}. Put --out on storage that the workers share, at the same path."
+        )
     if (scorer := _scorers.get(job.fingerprint)) is None:
         suite = load_suite(job.definition, job.suite_folder)
         scorer = Scorer(suite, load_expectations(suite))

@@ -1,7 +1,6 @@
 """Streams a query's result to a file or to stdout, so that its size does not matter."""
 
 import os
-import uuid
 from collections.abc import Sequence
 from pathlib import Path
 from typing import IO
@@ -12,6 +11,7 @@ from evalbatch.analysis.database import Database, resolve_query
 from evalbatch.errors import EvalbatchError
 from evalbatch.jobs.reading import RunSource, open_runs
 from evalbatch.render.tables import write_table
+from evalbatch.store.files import atomic_file
 from evalbatch.store.manifest import is_run
 
 Runs = RunSource | Sequence[RunSource] | None
@@ -23,17 +23,13 @@ def export(query: str, runs: Runs = None, *, out: str | os.PathLike[str], form: 
     """The file appears only once it is whole."""
     path = Path(out)
     if (form := form or _FORMS.get(path.suffix.lower())) not in _FORMS.values():
-        raise EvalbatchError(f"Cannot tell what to write to {path}. End its name with one of {', '.join(_FORMS)}, or give --format.")
+        raise EvalbatchError(
+            f"Cannot tell what to write to {path}. End its name with one of {', '.join(_FORMS)}, or give --format."
+        )
     if any(is_run(folder) for folder in path.resolve().parents[:2]):
         raise EvalbatchError(f"{path} is inside a run, which is never written to. Choose another place.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
-        with temporary.open("wb") as sink:
-            print_to(sink, query, runs, str(form))
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
+    with atomic_file(path) as sink:
+        print_to(sink, query, runs, str(form))
 
 
 def print_to(sink: IO[bytes], query: str, runs: Runs, form: str) -> None:
@@ -41,7 +37,9 @@ def print_to(sink: IO[bytes], query: str, runs: Runs, form: str) -> None:
         raise EvalbatchError("Parquet is not for the terminal. Add --out FILE.")
     with Database(open_runs(runs)) as database:
         relation = database.relation(resolve_query(query))
-        json_columns = [name for name, kind in zip(relation.columns, relation.types, strict=True) if str(kind) == "JSON"]
+        json_columns = [
+            name for name, kind in zip(relation.columns, relation.types, strict=True) if str(kind) == "JSON"
+        ]
         write_table(database.batches(relation), form, sink, json_columns)
 
 

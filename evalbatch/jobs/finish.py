@@ -65,7 +65,7 @@ def finish(
     def column_of(name: str) -> str:
         return names.get(source := scorer.names.resolve(name), source.name)
 
-    judged = judges.ask(_open_parts(work), column_of, progress) if judges else {}
+    judged = judges.ask(_open_parts(work), progress) if judges else {}
     outcomes = sum((Counter(part.receipt.outcomes) for part in parts), Counter[str]())
     manifest = Manifest(
         name=suite.name,
@@ -96,7 +96,9 @@ def _open_parts(work: Path) -> list[Part]:
     return [Part.open(path) for path in sorted(work.glob("results/*.parquet"))]
 
 
-def _refuse_unusable_input(work: Path, parts: list[Part], names: Names, found: list[str], files: list[InputFile]) -> None:
+def _refuse_unusable_input(
+    work: Path, parts: list[Part], names: Names, found: list[str], files: list[InputFile]
+) -> None:
     source = names.suite.input
     unreadable = sum(part.receipt.unreadable for part in parts)
     first = ""
@@ -108,14 +110,19 @@ def _refuse_unusable_input(work: Path, parts: list[Part], names: Names, found: l
     if sum(part.receipt.rows + part.receipt.filtered for part in parts) == unreadable:
         labels = ", ".join(file.label for file in files[:3]) + (", …" if len(files) > 3 else "")
         remedy = "" if source.format == "table" else " Check `input.format`; `evalbatch init` finds it."
-        raise InputError(f"No readable record in {labels}. " + (f"The first of {unreadable:,} is {first}.{remedy}" if unreadable else "It is empty."))
+        raise InputError(
+            f"No readable record in {labels}. "
+            + (f"The first of {unreadable:,} is {first}.{remedy}" if unreadable else "It is empty.")
+        )
     generated = names.suite.generate and "repeat" in found
     paths = [] if generated else [source.reply or "reply", source.id, source.case]
     names.refuse_unknown([path for path in (*paths, *source.columns.values()) if path], found, hint)
     if hint and (source.reply or "reply") in ("response", "result", "output", "outputs", "messages", "modelOutput"):
         log.warning(f"The reply is read from the whole of '{source.reply}'.{hint}")
     if unreadable:
-        log.warning(f"{unreadable:,} unreadable record(s) count as failed; the `rejects` view has them. The first is {first}.")
+        log.warning(
+            f"{unreadable:,} unreadable record(s) count as failed; the `rejects` view has them. The first is {first}."
+        )
 
 
 def _add_missing_rows(work: Path, scorer: Scorer, names: dict[Source, str]) -> list[Part]:
@@ -124,8 +131,13 @@ def _add_missing_rows(work: Path, scorer: Scorer, names: dict[Source, str]) -> l
     keys, ignore = scorer.expectations.keys, scorer.suite.expectations.missing == "ignore"
     answered = scan(sorted(work.glob("answered/*.parquet"))).unique().sort("place").collect().to_series()
     if answered.is_empty():
-        cases = scan(sorted(work.glob("results/*.parquet"))[:1]).select("case_id").head(3).collect().to_series().to_list()
-        message = f"The expectations match no reply: their keys are like {keys.head(3).to_list()}, and the replies' cases like {cases}."
+        cases = (
+            scan(sorted(work.glob("results/*.parquet"))[:1]).select("case_id").head(3).collect().to_series().to_list()
+        )
+        message = (
+            f"The expectations match no reply: their keys are like {keys.head(3).to_list()}, and the"
+            f" replies' cases like {cases}."
+        )
         if not ignore:
             raise InputError(f"{message} Check `expectations.key` and `input.case`.")
         log.warning(message)
@@ -142,7 +154,16 @@ def _rule_info(suite: Suite, place: int, column_of: Callable[[str], str], judged
     rule = suite.rules[place]
     check = rule.check
     expected = column_of(check.value.name) if isinstance(check, Equals) and isinstance(check.value, Column) else None
-    return RuleInfo(rule.name, check.name, rule.description, rule.points, suite.rule_hash(place), rule.reads_reply(), expected, judged.get(rule.name))
+    return RuleInfo(
+        rule.name,
+        check.name,
+        rule.description,
+        rule.points,
+        suite.rule_hash(place),
+        rule.reads_reply(),
+        expected,
+        judged.get(rule.name),
+    )
 
 
 def _count_and_gate(run: StoredRun, suite: Suite, baseline: StoredRun | None) -> list[GateResult]:
@@ -156,4 +177,6 @@ def _count_and_gate(run: StoredRun, suite: Suite, baseline: StoredRun | None) ->
         if baseline is None:
             return check_gates(suite, rates, None)
         before, pairing = rates_of(database, baseline, segments), Pairing(database, baseline, run)
-        return check_gates(suite, rates, Baseline(before, lambda cell: p_value_of(pairing, cell, before[cell], rates[cell])))
+        return check_gates(
+            suite, rates, Baseline(before, lambda cell: p_value_of(pairing, cell, before[cell], rates[cell]))
+        )

@@ -41,10 +41,18 @@ class _FrameScoring:
     def __init__(self, scorer: Scorer, numbered: pl.LazyFrame) -> None:
         self.scorer, self.numbered = scorer, numbered
         expectations = scorer.expectations
-        self.expected = {name: to_stored(series, "expected") for name, series in expectations.columns.items()} if expectations else {}
+        self.expected = (
+            {name: to_stored(series, "expected") for name, series in expectations.columns.items()}
+            if expectations
+            else {}
+        )
         empty = self.records(numbered.collect_schema().to_frame())
         # A column that the schema lacks is known to be in no row, without collecting anything.
-        named = [path for path in (scorer.suite.input.reply or "reply", scorer.suite.input.id, scorer.suite.input.case) if path and path.isidentifier()]
+        named = [
+            path
+            for path in (scorer.suite.input.reply or "reply", scorer.suite.input.id, scorer.suite.input.case)
+            if path and path.isidentifier()
+        ]
         scorer.names.refuse_unknown([] if scorer.suite.generate else named, empty.found)
         self.names = scorer.names.stored(empty.columns)
         self.schema = pl.Schema()
@@ -65,7 +73,9 @@ class _FrameScoring:
             if source.origin != "expected":
                 return values.without_nulls().text
             whole, encoding = self.expected[source.name]
-            return json_text(values, source.origin) if encoding else to_stored(series, source.origin)[0].cast(whole.dtype)
+            return (
+                json_text(values, source.origin) if encoding else to_stored(series, source.origin)[0].cast(whole.dtype)
+            )
 
         verdicts = scored.verdicts.drop(hidden_columns(rule.name for rule in self.scorer.suite.rules))
         return verdicts.with_columns(kept(source, name).alias(name) for source, name in self.names.items())
@@ -79,6 +89,10 @@ class _FrameScoring:
         expectations, settings = self.scorer.expectations, self.scorer.suite.expectations
         if not expectations or not settings or settings.missing == "ignore":
             return scored
-        cases = self.numbered.map_batches(lambda batch: self.records(batch).core.select("case_id"), schema={"case_id": pl.String}, streamable=True)
-        everyone = self.shape(self.scorer.score_missing(pl.int_range(len(expectations.keys), dtype=pl.UInt32, eager=True)))
+        cases = self.numbered.map_batches(
+            lambda batch: self.records(batch).core.select("case_id"), schema={"case_id": pl.String}, streamable=True
+        )
+        everyone = self.shape(
+            self.scorer.score_missing(pl.int_range(len(expectations.keys), dtype=pl.UInt32, eager=True))
+        )
         return pl.concat([scored, everyone.lazy().join(cases, on="case_id", how="anti", maintain_order="left")])

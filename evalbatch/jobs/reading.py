@@ -13,8 +13,9 @@ from evalbatch.analysis.failing import failing_rows
 from evalbatch.analysis.summary import Summary, summarise
 from evalbatch.errors import EvalbatchError
 from evalbatch.scoring.names import hidden_columns
+from evalbatch.store.files import write_atomically
 from evalbatch.store.manifest import RUNS, UNFINISHED, GateResult, StoredRun, finished_runs, is_run, read_run
-from evalbatch.store.parts import scan, write_atomically
+from evalbatch.store.parts import scan
 
 if TYPE_CHECKING:
     from evalbatch.analysis.comparison import Comparison
@@ -73,7 +74,9 @@ def open_run(path: RunSource | None = None) -> Run:
         return path if isinstance(path, Run) else Run(read_run(Path(path)))
     if runs := finished_runs(RUNS):
         return Run(runs[-1])
-    raise EvalbatchError(f"There is no finished run under {RUNS}/. Name a run's folder, or make one with `evalbatch run SUITE`.")
+    raise EvalbatchError(
+        f"There is no finished run under {RUNS}/. Name a run's folder, or make one with `evalbatch run SUITE`."
+    )
 
 
 def open_runs(sources: RunSource | Sequence[RunSource] | None) -> list[StoredRun]:
@@ -104,11 +107,12 @@ def compare(base: RunSource, new: RunSource) -> "Comparison":
     return compare_runs(open_run(base).stored, open_run(new).stored)
 
 
-def report(runs: RunSource | Sequence[RunSource] | None = None, *, out: str | os.PathLike[str], text: bool = True) -> Path:
+def report(
+    runs: RunSource | Sequence[RunSource] | None = None, *, out: str | os.PathLike[str], text: bool = True
+) -> Path:
     """Write one HTML page on the newest of the runs. Without `text`, it holds no replies and no reasons."""
     from evalbatch.render.report import render_report
 
     page, path = render_report(open_runs(runs), text), Path(out)
-    path.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(path, page.encode())
     return path

@@ -15,6 +15,7 @@ from evalbatch.jobs.workers import Job, LocalWorkers, Progress, Workers
 from evalbatch.scoring.scorer import Scorer
 from evalbatch.sources.expectations import load_expectations
 from evalbatch.sources.files import InputFile, find_files
+from evalbatch.sources.recognise import NOT_REPLIES
 from evalbatch.sources.slices import BATCH_BYTES, plan_tasks
 from evalbatch.store.manifest import RUNS, StoredRun, finished_runs
 from evalbatch.store.workspace import default_folder, publish, refuse_occupied, workspace
@@ -26,13 +27,6 @@ from evalbatch.version import __version__
 log = logging.getLogger("evalbatch")
 
 StrPath = str | os.PathLike[str]
-
-# Files in a provider's export folder that hold no replies.
-_NOT_REPLIES = {
-    "bedrock": r"/manifest\.json\.out$|/\d\d/data/|^/*data/.*_(?:input|output)\.json",
-    "langfuse": r"/(?:manifests|scores|traces)/",
-    "langsmith": r"/tmp/",
-}
 
 
 def run(
@@ -70,11 +64,18 @@ def run(
             with workspace(target, fingerprint, force, remove_if_refused=not (folder and folder.exists())) as work:
                 if done := len(list(work.glob("results/*.parquet"))):
                     log.info(f"Resuming {target}: {done} part(s) are already scored.")
-                workers.score(Job(suite.definition, suite.folder.resolve(), work.resolve(), fingerprint, batch_bytes), scorer, tasks, progress)
+                workers.score(
+                    Job(suite.definition, suite.folder.resolve(), work.resolve(), fingerprint, batch_bytes),
+                    scorer,
+                    tasks,
+                    progress,
+                )
                 manifest = finish(work, scorer, files, started_at, before, judges, progress)
                 publish(work, target, manifest)
     except OSError as error:
-        raise UnfinishedError(f"The run could not be written: {error}. Make room or mend that; the same command resumes it.") from None
+        raise UnfinishedError(
+            f"The run could not be written: {error}. Make room or mend that; the same command resumes it."
+        ) from None
     return Run(StoredRun(target, manifest))
 
 
@@ -82,9 +83,14 @@ def input_files(suite: Suite, inputs: StrPath | Sequence[StrPath] | None) -> lis
     given = [os.fspath(each) for each in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs or ())]
     if not given and not suite.input.path:
         raise EvalbatchError("There is no input: name a file after the suite, or set `input.path` in it.")
-    named = [*(suite.expectations.path if suite.expectations else ()), *(suite.generate.cases if suite.generate else ())]
+    named = [
+        *(suite.expectations.path if suite.expectations else ()),
+        *(suite.generate.cases if suite.generate else ()),
+    ]
     not_input = [*suite.files(), *(suite.folder / path for path in named)]
-    return find_files(given or suite.input.path, Path() if given else suite.folder, _NOT_REPLIES.get(suite.input.format), not_input)
+    return find_files(
+        given or suite.input.path, Path() if given else suite.folder, NOT_REPLIES.get(suite.input.format), not_input
+    )
 
 
 def _workers(scheduler: str | None) -> AbstractContextManager[Workers]:

@@ -49,7 +49,14 @@ def unscored_batches(job: Job, scorer: Scorer, number: int, task: Task) -> Itera
 def score_batch(job: Job, scorer: Scorer, name: str, batch: list[Piece]) -> None:
     records = to_records(batch, scorer.suite)
     batch.clear()  # the raw bytes are no longer needed
-    write_part(job.work, name, scorer.score(records), scorer.names.stored(records.columns), list(records.columns), records.found)
+    write_part(
+        job.work,
+        name,
+        scorer.score(records),
+        scorer.names.stored(records.columns),
+        list(records.columns),
+        records.found,
+    )
 
 
 def weight_of(task: Task) -> int:

@@ -8,15 +8,24 @@ from evalbatch.store.manifest import GateResult
 
 def gates_junit(suite: str, gates: list[GateResult]) -> bytes:
     statuses = [gate.status for gate in gates]
-    counts = {"tests": str(len(gates)), "failures": str(statuses.count("failed")), "errors": "0", "skipped": str(statuses.count("skipped"))}
+    counts = {
+        "tests": str(len(gates)),
+        "failures": str(statuses.count("failed")),
+        "errors": "0",
+        "skipped": str(statuses.count("skipped")),
+    }
     root = ElementTree.Element("testsuites", counts)
     parent = ElementTree.SubElement(root, "testsuite", {"name": visible(suite), **counts})
     for gate in gates:
         case = ElementTree.SubElement(parent, "testcase", classname=visible(suite), name=visible(gate.name))
         detail = visible(gate.detail)
         if gate.status in ("failed", "skipped"):
-            ElementTree.SubElement(case, "failure" if gate.status == "failed" else "skipped", message=detail).text = detail
+            ElementTree.SubElement(
+                case, "failure" if gate.status == "failed" else "skipped", message=detail
+            ).text = detail
         else:
-            ElementTree.SubElement(case, "system-out").text = f"WARNING: {detail}" if gate.status == "warned" else detail
+            ElementTree.SubElement(case, "system-out").text = (
+                f"WARNING: {detail}" if gate.status == "warned" else detail
+            )
     ElementTree.indent(root)
     return bytes(ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)) + b"\n"

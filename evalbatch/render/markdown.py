@@ -32,13 +32,21 @@ def _bullets(lines: Iterable[str]) -> str:
 def summary_markdown(summary: Summary) -> str:
     blocks = [f"### {_literal(summary.suite)}: {wording.headline(summary)}", _literal(wording.accounting(summary))]
     if summary.gates:
-        gates = (f"- **{wording.GATE_WORDS[gate.status]}** {_literal(f'{gate.name} · {gate.detail}')}" for gate in summary.gates)
+        gates = (
+            f"- **{wording.GATE_WORDS[gate.status]}** {_literal(f'{gate.name} · {gate.detail}')}"
+            for gate in summary.gates
+        )
         blocks += [f"**{wording.verdict(summary)}**", "\n".join(gates)]
     blocks.append(
         _table(
             ["Rule", "Passed", "Rate", "95% interval", "Wrong", "Blocked", "No reply"],
             (
-                [rule.name + " (judged)" * bool(rule.judge), f"{rule.passed:,} of {rule.rows:,}", percent(rule.pass_rate), wording.interval(rule)]
+                [
+                    rule.name + " (judged)" * bool(rule.judge),
+                    f"{rule.passed:,} of {rule.rows:,}",
+                    percent(rule.pass_rate),
+                    wording.interval(rule),
+                ]
                 + [f"{count:,}" for count in (rule.wrong, rule.blocked, rule.no_reply)]
                 for rule in summary.rules
             ),
@@ -48,13 +56,36 @@ def summary_markdown(summary: Summary) -> str:
     blocks.append(_bullets([*notes, *(f"Look at: {wording.worst_segment(row)}" for row in summary.worst_segments)]))
     for segment in summary.segments:
         rows = (
-            [wording.value_label(value.value), f"{value.rows:,}", wording.fail_rate(value), *(wording.fail_rate(value.rules[rule.name]) for rule in summary.rules)]
+            [
+                wording.value_label(value.value),
+                f"{value.rows:,}",
+                wording.fail_rate(value),
+                *(wording.fail_rate(value.rules[rule.name]) for rule in summary.rules),
+            ]
             for value in segment.values[:_SEGMENT_VALUES]
         )
-        blocks.append(_table([f"Failure rate by {segment.name}", "Rows", "Any rule", *(rule.name for rule in summary.rules)], rows))
+        blocks.append(
+            _table(
+                [f"Failure rate by {segment.name}", "Rows", "Any rule", *(rule.name for rule in summary.rules)], rows
+            )
+        )
         blocks.append(_literal(wording.left_out(segment, _SEGMENT_VALUES) or ""))
     if summary.repeats:
-        blocks.append(_bullets([*wording.repeats_lines(summary.repeats), *(f"Flaky: {wording.flaky_case(case)}" for case in summary.repeats.flaky_cases[:5])]))
+        blocks.append(
+            _bullets(
+                [
+                    *wording.repeats_lines(summary.repeats),
+                    *(f"Flaky: {wording.flaky_case(case)}" for case in summary.repeats.flaky_cases[:5]),
+                ]
+            )
+        )
     for name, block in summary.correctors.items():
-        blocks.append(_bullets([f"Corrector {name}: {wording.corrector_line(block)}", *wording.corrector_segments(block, _SEGMENT_VALUES)]))
+        blocks.append(
+            _bullets(
+                [
+                    f"Corrector {name}: {wording.corrector_line(block)}",
+                    *wording.corrector_segments(block, _SEGMENT_VALUES),
+                ]
+            )
+        )
     return "\n\n".join(filter(None, blocks))

@@ -40,12 +40,18 @@ def say(*parts: Cell) -> None:
 
 def table(header: Sequence[str], rows: Iterable[Sequence[Cell]], left: Iterable[int] = (0,)) -> None:
     """Plain aligned columns; those in `left` are aligned left."""
-    lines = [[text(name, "dim") for name in header], *([text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)]
+    lines = [
+        [text(name, "dim") for name in header],
+        *([text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows),
+    ]
     widths = [max(line[place].cell_len for line in lines) for place in range(len(header))]
     left, printed = set(left), []
     for line in lines:
         gaps = (" " * (width - cell.cell_len) for cell, width in zip(line, widths, strict=True))
-        joined = Text("  ").join(cell + gap if place in left else Text(gap) + cell for place, (cell, gap) in enumerate(zip(line, gaps, strict=True)))
+        joined = Text("  ").join(
+            cell + gap if place in left else Text(gap) + cell
+            for place, (cell, gap) in enumerate(zip(line, gaps, strict=True))
+        )
         joined.rstrip()
         printed.append(joined)
     _console().print(Text("\n").join(printed))
@@ -62,7 +68,12 @@ def print_summary(summary: Summary) -> None:
     table(
         ["rule", "passed", "of", "rate", "95% interval", "wrong", "blocked", "no reply"],
         (
-            [text(rule.name + " (judged)" * bool(rule.judge), "bold"), f"{rule.passed:,}", f"{rule.rows:,}", percent(rule.pass_rate)]
+            [
+                text(rule.name + " (judged)" * bool(rule.judge), "bold"),
+                f"{rule.passed:,}",
+                f"{rule.rows:,}",
+                percent(rule.pass_rate),
+            ]
             + [text(wording.interval(rule), "dim"), _count(rule.wrong), _count(rule.blocked), _count(rule.no_reply)]
             for rule in summary.rules
         ),
@@ -93,7 +104,11 @@ def print_summary(summary: Summary) -> None:
 
 def print_gates(gates: list[GateResult]) -> None:
     for gate in gates:
-        say(text(wording.GATE_WORDS[gate.status], _GATE_STYLES[gate.status]), f"  {gate.name}", text(f" · {gate.detail}", "dim"))
+        say(
+            text(wording.GATE_WORDS[gate.status], _GATE_STYLES[gate.status]),
+            f"  {gate.name}",
+            text(f" · {gate.detail}", "dim"),
+        )
 
 
 def _print_segments(summary: Summary) -> None:
@@ -102,7 +117,9 @@ def _print_segments(summary: Summary) -> None:
     room = _console().width - max(16, *map(cell_len, labels)) - len(f"{summary.rows:,}") - 16
     worst = {(row["segment"], row["value"], row["rule"]) for row in summary.worst_segments}
     fitting = set()
-    for rule in sorted(summary.rules, key=lambda rule: (rule.name not in {each[2] for each in worst}, -rule.wrong - rule.no_reply)):
+    for rule in sorted(
+        summary.rules, key=lambda rule: (rule.name not in {each[2] for each in worst}, -rule.wrong - rule.no_reply)
+    ):
         if (room := room - max(cell_len(rule.name), 6) - 2) >= 0:
             fitting.add(rule.name)
     names = [rule.name for rule in summary.rules if rule.name in fitting]
@@ -114,7 +131,12 @@ def _print_segments(summary: Summary) -> None:
     table(
         ["failure rate in", "rows", "any rule", *names],
         (
-            [label, f"{value.rows:,}", cell(value), *(cell(value.rules[name], (segment.name, value.value, name) in worst) for name in names)]
+            [
+                label,
+                f"{value.rows:,}",
+                cell(value),
+                *(cell(value.rules[name], (segment.name, value.value, name) in worst) for name in names),
+            ]
             for label, (segment, value) in zip(labels, shown, strict=True)
         ),
     )
@@ -132,10 +154,17 @@ def _print_segments(summary: Summary) -> None:
 def print_failures(rows: pl.DataFrame, segments: dict[str, str], total: int) -> None:
     for row in rows.iter_rows(named=True):
         place = [f"{row['source_file']}:{row['source_line']}"] if row["source_file"] else []
-        place += [f"{name} = {wording.value_label(str(row[column]))}" for name, column in segments.items() if row[column] is not None]
+        place += [
+            f"{name} = {wording.value_label(str(row[column]))}"
+            for name, column in segments.items()
+            if row[column] is not None
+        ]
         say(text(row["id"], "bold"), text("  " + " · ".join(each for each in place if each != row["id"]), "dim"))
         for failure in row["failures"]:
-            say(text(f"  {failure['rule']}", "dim" if failure["blocked"] else "red"), text(f": {failure['reason']}", "dim" * failure["blocked"]))
+            say(
+                text(f"  {failure['rule']}", "dim" if failure["blocked"] else "red"),
+                text(f": {failure['reason']}", "dim" * failure["blocked"]),
+            )
         if not row["failures"]:
             say("  unchecked: no code check applies to this row")
         if row["reply"] is not None:
@@ -151,7 +180,11 @@ def print_rows(frame: pl.DataFrame, width: int = 80) -> None:
             return text("null", "dim")
         if isinstance(value, bool):
             return text(str(value).lower())
-        return text(f"{round(value, 4) if abs(value) >= 0.01 else float(f'{value:.3g}')}" if isinstance(value, float) else wording.shortened(str(value), width))
+        return text(
+            f"{round(value, 4) if abs(value) >= 0.01 else float(f'{value:.3g}')}"
+            if isinstance(value, float)
+            else wording.shortened(str(value), width)
+        )
 
     left = [place for place, dtype in enumerate(frame.dtypes) if not dtype.is_numeric()]
     table(frame.columns, (list(map(cell, row)) for row in frame.iter_rows()), left)
@@ -167,17 +200,30 @@ def print_comparison(comparison: "Comparison") -> None:
     table(
         ["rule", "base", "of", "new", "of", "points", *flips, "p", ""],
         (
-            [text(rule.name or "whole rows", "bold"), percent(rule.base_rate), f"{rule.base_rows:,}", percent(rule.new_rate), f"{rule.new_rows:,}"]
-            + [wording.points_change(rule), *("–" if count is None else f"{count:,}" for count in (rule.regressed, rule.fixed) if flips)]
+            [
+                text(rule.name or "whole rows", "bold"),
+                percent(rule.base_rate),
+                f"{rule.base_rows:,}",
+                percent(rule.new_rate),
+                f"{rule.new_rows:,}",
+            ]
+            + [
+                wording.points_change(rule),
+                *("–" if count is None else f"{count:,}" for count in (rule.regressed, rule.fixed) if flips),
+            ]
             + [wording.p_value(rule), text(wording.change_word(rule), "red" if rule.verdict == "worse" else "")]
             for rule in rules
         ),
         left=(0, 7 + len(flips)),
     )
     flipped = [
-        f"{rule.name} {verb}: {', '.join(wording.shortened(case, 40) for case in cases[:10])}{f' and {count - 10:,} more' if count > 10 else ''}"
+        f"{rule.name} {verb}:"
+        f" {', '.join(wording.shortened(case, 40) for case in cases[:10])}{f' and {count - 10:,} more' if count > 10 else ''}"
         for rule in comparison.rules
-        for verb, cases, count in (("regressed", rule.regressed_cases, rule.regressed), ("fixed", rule.fixed_cases, rule.fixed))
+        for verb, cases, count in (
+            ("regressed", rule.regressed_cases, rule.regressed),
+            ("fixed", rule.fixed_cases, rule.fixed),
+        )
         if count
     ]
     for line in ["", *flipped] if flipped else ():

@@ -47,7 +47,9 @@ class Names:
             return Source("extract", name)
         if (bare := name.removeprefix("expected_")) in self.expected:
             return Source("expected", bare)
-        if (bare := name.removeprefix("input_")) != name and (bare in (*self.expected, *self.suite.extract) or bare in RESULT_COLUMNS):
+        if (bare := name.removeprefix("input_")) != name and (
+            bare in (*self.expected, *self.suite.extract) or bare in RESULT_COLUMNS
+        ):
             if bare == self._reply:
                 return Source("core", "reply")
             return Source("core" if bare == "id" and self.suite.input.id in (None, "id") else "input", bare)
@@ -58,9 +60,15 @@ class Names:
             source = self.resolve(name)
             also_input = name in inputs or (source.origin == "expected" and name in (*CORE_COLUMNS, self._reply))
             if source.origin == "expected" and also_input:
-                raise InputError(f"Both the input and the expectations have a column '{name}'. In the suite, write input_{name} or expected_{source.name}.")
+                raise InputError(
+                    f"Both the input and the expectations have a column '{name}'."
+                    f" In the suite, write input_{name} or expected_{source.name}."
+                )
             if name in self.suite.extract and (also_input or source.origin == "expected"):
-                raise InputError(f"'{name}' is both a column and a name in `extract`, and the suite refers to it. Rename it in `extract`.")
+                raise InputError(
+                    f"'{name}' is both a column and a name in `extract`, and the suite refers to it."
+                    " Rename it in `extract`."
+                )
 
     def refuse_unknown(self, paths: Iterable[str], found: Collection[str], hint: str = "") -> None:
         """Every column that the suite names must be in some record."""
@@ -70,7 +78,9 @@ class Names:
         for name in [*paths, *(source.name for source in sources if source.origin == "input"), *kept]:
             if name not in known:
                 remedy = " Name the column that holds the replies in `input.reply`." if name == self._reply else ""
-                columns = choices_hint(name, dict.fromkeys([*found, *self.suite.input.columns, *self.expected]), "columns found")
+                columns = choices_hint(
+                    name, dict.fromkeys([*found, *self.suite.input.columns, *self.expected]), "columns found"
+                )
                 raise InputError(f"The suite names the column '{name}', and no record has it.{remedy} {columns}{hint}")
 
     def stored(self, inputs: Iterable[str]) -> dict[Source, str]:
@@ -78,7 +88,9 @@ class Names:
         suite, keep = self.suite, self.suite.input.keep
         named = {self.resolve(name) for name in suite.references}
         wanted = {*(keep or ()), *suite.input.columns, suite.input.case, *(["repeat"] if suite.generate else [])}
-        sources = [Source("input", name) for name in inputs if keep is None or name in wanted or Source("input", name) in named]
+        sources = [
+            Source("input", name) for name in inputs if keep is None or name in wanted or Source("input", name) in named
+        ]
         sources += [Source("expected", name) for name in self.expected]
         per_rule = [column(rule.name) for rule in suite.rules for column in (verdict_column, reason_column)]
         taken = {name.lower() for name in (*RESULT_COLUMNS, *per_rule, BLOCKED_FROM, HAS_REPLY, *suite.extract)}

@@ -12,7 +12,9 @@ from evalbatch.values.decode import decode
 _FENCE_LINE = re.compile(r"^[ \t]*(`{3,}|~{3,})([^`\n]*)$", re.MULTILINE)
 _OPENER = re.compile(r"[\[{]")
 _STRING_OR_BRACKET = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?|[\[\]{}]', re.DOTALL)
-_STARTS_LIKE_JSON = re.compile(r"""\{\s*(?:["'/{]|\w+\s*:)|\[\s*(?:["'{\[]|(?:-?\d[\d.]*|true|false|null)\s*,(?![^\[\]{}"]*\)))""")
+_STARTS_LIKE_JSON = re.compile(
+    r"""\{\s*(?:["'/{]|\w+\s*:)|\[\s*(?:["'{\[]|(?:-?\d[\d.]*|true|false|null)\s*,(?![^\[\]{}"]*\)))"""
+)
 
 
 def trim(texts: pl.Series) -> pl.Series:
@@ -43,7 +45,9 @@ def extract_json(texts: pl.Series) -> pl.Series:
     return patched(candidates, rows, _each(_extract_one, texts.gather(rows)))
 
 
-STEPS: dict[str, Callable[[pl.Series], pl.Series]] = {step.__name__: step for step in (trim, strip_reasoning, unwrap_fence, extract_json)}
+STEPS: dict[str, Callable[[pl.Series], pl.Series]] = {
+    step.__name__: step for step in (trim, strip_reasoning, unwrap_fence, extract_json)
+}
 
 
 def _each(step: Callable[[str], str], texts: pl.Series) -> pl.Series:
@@ -67,7 +71,11 @@ def _fenced_blocks(text: str) -> Iterator[tuple[int, int, str]]:
         if opening is None:
             opening = line
         elif line[1].startswith(opening[1]) and not line[2].strip():
-            yield opening.start(), line.end(), text[opening.end() + 1 : line.start()].removesuffix("\n").removesuffix("\r")
+            yield (
+                opening.start(),
+                line.end(),
+                text[opening.end() + 1 : line.start()].removesuffix("\n").removesuffix("\r"),
+            )
             opening = None
 
 

@@ -45,7 +45,9 @@ def paths_by_text(suite: Suite) -> dict[Text, set[Path]]:
 
 
 class BatchRows:
-    def __init__(self, records: Records, places: pl.Series | None, names: Names, expectations: Expectations | None) -> None:
+    def __init__(
+        self, records: Records, places: pl.Series | None, names: Names, expectations: Expectations | None
+    ) -> None:
         self.records, self.places, self.names, self.expectations = records, places, names, expectations
         self.suite = names.suite
         self.height = records.core.height
@@ -111,7 +113,9 @@ class BatchRows:
                 after = STEPS[steps[-1]](before.text_of(Kind.STRING, Kind.CELL))
                 self._prepared[text] = Values(before.kind, after.fill_null(before.text))
             else:
-                self._prepared[text] = Values.of(self.records.core["reply"]) if column is None else self.column(column).without_nulls()
+                self._prepared[text] = (
+                    Values.of(self.records.core["reply"]) if column is None else self.column(column).without_nulls()
+                )
         return self._prepared[text]
 
     def _parse(self, text: Text) -> tuple[Decoded, dict[Path, Found], pl.Series]:

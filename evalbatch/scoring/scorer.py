@@ -50,10 +50,19 @@ class Scorer:
         assert self.expectations is not None
         keys, nothing = self.expectations.keys.gather(places), pl.lit(None, pl.String)
         core = keys.to_frame("id").with_columns(
-            case_id="id", reply=nothing, outcome=pl.lit("missing"), source_file=nothing, source_line=pl.lit(None, pl.Int64)
+            case_id="id",
+            reply=nothing,
+            outcome=pl.lit("missing"),
+            source_file=nothing,
+            source_line=pl.lit(None, pl.Int64),
         )
         case = self.suite.input.case or self.suite.input.id
-        rows = BatchRows(Records(core, {case: Values.all_of(Kind.CELL, keys).pack()} if case else {}, []), places, self.names, self.expectations)
+        rows = BatchRows(
+            Records(core, {case: Values.all_of(Kind.CELL, keys).pack()} if case else {}, []),
+            places,
+            self.names,
+            self.expectations,
+        )
         kept = {source: series for source, series in self._kept(rows).items() if source.origin != "input"}
         return Scored(self._verdicts(rows, nulls(len(keys), pl.String), missing=True), kept, pl.DataFrame(), 0, None)
 
@@ -79,7 +88,9 @@ class Scorer:
                 blocked_from = blocked_from.clone().scatter(newly, place + 1)
                 blocked_by = blocked_by.clone().scatter(newly, f"blocked by {rule.name}")
         core = rows.records.core
-        frame = core.select("id", "case_id", "reply", "outcome").with_columns(**verdicts).with_columns(totals(self.suite))
+        frame = (
+            core.select("id", "case_id", "reply", "outcome").with_columns(**verdicts).with_columns(totals(self.suite))
+        )
         hidden = {**reasons, BLOCKED_FROM: blocked_from, HAS_REPLY: core["reply"].is_not_null()}
         return frame.with_columns(core["source_file"], core["source_line"], **hidden)
 
@@ -103,7 +114,9 @@ def totals(suite: Suite) -> list[pl.Expr]:
     verdicts = [(pl.col(verdict_column(rule.name)), rule) for rule in suite.rules]
 
     def total(earned: list[pl.Expr]) -> pl.Expr:
-        points = pl.sum_horizontal(each.cast(dtype) * rule.points for each, rule in zip(earned, suite.rules, strict=True))
+        points = pl.sum_horizontal(
+            each.cast(dtype) * rule.points for each, rule in zip(earned, suite.rules, strict=True)
+        )
         return points if dtype == pl.Int64 else points.round(9)
 
     checked = pl.any_horizontal(verdict.is_not_null() for verdict, rule in verdicts if rule.check.is_code)

@@ -58,7 +58,9 @@ def _find_header(lines: Iterator[str], usual: str) -> tuple[int, str, str | None
     return 0, usual, None
 
 
-def _records(file: InputFile, lines: Iterator[str], delimiter: str, line: int) -> Iterator[tuple[int, list[str] | None, str]]:
+def _records(
+    file: InputFile, lines: Iterator[str], delimiter: str, line: int
+) -> Iterator[tuple[int, list[str] | None, str]]:
     """Each record's first line, its cells (None if its quotes are broken) and its text."""
     consumed: list[str] = []
     put_back: list[str] = []
@@ -111,7 +113,10 @@ class _Batch:
         row: list[str | None] = [None] * width
         if problem := self._problem(cells, raw):
             kept = raw[:KEPT_OF_TOO_LARGE] if problem == TOO_LARGE else raw.rstrip("\r\n")
-            self.rejects[len(self.rows)] = problem, kept.encode(errors="surrogateescape").decode(errors="backslashreplace")
+            self.rejects[len(self.rows)] = (
+                problem,
+                kept.encode(errors="surrogateescape").decode(errors="backslashreplace"),
+            )
         elif cells:
             row[: len(cells)] = self._with_nulls(cells, raw)[:width] if "" in cells else cells
         self.rows.append(row)
@@ -141,8 +146,12 @@ class _Batch:
     def piece(self) -> Columns:
         origin = origin_of(self.file.label, pl.Series(self.lines, dtype=pl.Int64))
         if self.rejects:
-            problems, raws = zip(*(self.rejects.get(place, (None, None)) for place in range(len(self.rows))), strict=True)
-            origin = origin.with_columns(problem=pl.Series(problems, dtype=pl.String), raw=pl.Series(raws, dtype=pl.String))
+            problems, raws = zip(
+                *(self.rejects.get(place, (None, None)) for place in range(len(self.rows))), strict=True
+            )
+            origin = origin.with_columns(
+                problem=pl.Series(problems, dtype=pl.String), raw=pl.Series(raws, dtype=pl.String)
+            )
         columns = {}
         for place, name in enumerate(self.header):
             cells = pl.Series([row[place] for row in self.rows], dtype=pl.String)

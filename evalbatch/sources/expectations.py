@@ -29,7 +29,10 @@ def load_expectations(suite: Suite) -> Expectations | None:
     key = suite.expectations_key
     names = [key, *suite.references, *(name.removeprefix("expected_") for name in suite.references)]
     table = read_keyed(suite.expectations.path, suite.folder, "expectations", key, names)
-    return Expectations(table.find([key])[key].as_key().rechunk(), {name: series.rechunk() for name, series in table.columns.items() if name != key})
+    return Expectations(
+        table.find([key])[key].as_key().rechunk(),
+        {name: series.rechunk() for name, series in table.columns.items() if name != key},
+    )
 
 
 def read_keyed(patterns: list[str], folder: Path, what: str, key: str, names: list[str]) -> Table:
@@ -37,11 +40,16 @@ def read_keyed(patterns: list[str], folder: Path, what: str, key: str, names: li
     table = read_whole(patterns, folder, what, names)
     if (found := table.find([key]).get(key)) is None:
         remedy = " Name their key in `expectations.key`." if what == "expectations" else ""
-        raise InputError(f"The {what} have no column '{key}'.{remedy} {choices_hint(key, table.columns, 'columns found')}")
+        raise InputError(
+            f"The {what} have no column '{key}'.{remedy} {choices_hint(key, table.columns, 'columns found')}"
+        )
     keyed = table.origin.select(place=pl.format("{}:{}", "source_file", "source_line"), key=found.as_key())
     for place, _ in keyed.filter(pl.col("key").is_null()).head(1).rows():
         raise InputError(f"{place}: this record of the {what} has no '{key}'. Give it one, or remove it.")
     for place, repeated in keyed.filter(~pl.col("key").is_first_distinct()).head(1).rows():
         first = keyed.filter(pl.col("key") == repeated)["place"][0]
-        raise InputError(f"{place}: the key '{repeated}' is repeated in the {what} (first at {first}). Keep one record for each case.")
+        raise InputError(
+            f"{place}: the key '{repeated}' is repeated in the {what} (first at {first})."
+            " Keep one record for each case."
+        )
     return table

@@ -30,7 +30,22 @@ _KINDS = {
     ".csv": "csv",
     ".tsv": "csv",
 }
-_UNSUPPORTED = {".xlsx", ".xls", ".ods", ".zip", ".tar", ".tgz", ".bz2", ".xz", ".7z", ".avro", ".orc", ".arrow", ".feather"}
+_UNSUPPORTED = {
+    ".xlsx",
+    ".xls",
+    ".ods",
+    ".zip",
+    ".tar",
+    ".tgz",
+    ".bz2",
+    ".xz",
+    ".7z",
+    ".avro",
+    ".orc",
+    ".arrow",
+    ".feather",
+}
+_PLAINLY_NOT_DATA = (".yaml", ".yml", ".md", ".py", ".crc")
 _WILDCARD = re.compile(r"[*?[]")
 
 
@@ -49,7 +64,10 @@ class InputFile:
     def suffix(self) -> str:
         """The suffix that says what is in the file, past any that compression or log rotation added."""
         suffixes = [suffix.lower() for suffix in PurePosixPath(self.label).suffixes]
-        return next((each for each in reversed(suffixes) if each not in _COMPRESSION and not re.fullmatch(r"\.[\d_-]+", each)), "")
+        return next(
+            (each for each in reversed(suffixes) if each not in _COMPRESSION and not re.fullmatch(r"\.[\d_-]+", each)),
+            "",
+        )
 
     @property
     def kind(self) -> str:
@@ -79,7 +97,9 @@ class InputFile:
             if self.is_remote and "AWS Error" in str(error):
                 raise UnfinishedError(f"Cannot read {self.label}: {error}") from None
             if self.compression and not error.errno:
-                raise InputError(f"{self.label} is cut off or is not {self.compression} ({error}). Export it again.") from None
+                raise InputError(
+                    f"{self.label} is cut off or is not {self.compression} ({error}). Export it again."
+                ) from None
             raise InputError(f"Cannot read {self.label}: {error.strerror or error}") from None
 
     def _open(self) -> IO[bytes]:
@@ -88,10 +108,14 @@ class InputFile:
         import pyarrow
 
         raw = _s3(self.location).open_input_file(self.location[5:]) if self.is_remote else pyarrow.OSFile(self.location)
-        return io.BufferedReader(pyarrow.CompressedInputStream(raw, self.compression) if self.compression else raw, 2**20)
+        return io.BufferedReader(
+            pyarrow.CompressedInputStream(raw, self.compression) if self.compression else raw, 2**20
+        )
 
 
-def find_files(patterns: Sequence[str], folder: Path, skip: str | None = None, others: Collection[Path] = ()) -> list[InputFile]:
+def find_files(
+    patterns: Sequence[str], folder: Path, skip: str | None = None, others: Collection[Path] = ()
+) -> list[InputFile]:
     """Each file once, in a fixed order. Folders and globs leave out paths that match `skip`, and `others`."""
     found: dict[str, InputFile] = {}
     excluded = {os.path.realpath(path) for path in others}
@@ -105,15 +129,25 @@ def find_files(patterns: Sequence[str], folder: Path, skip: str | None = None, o
             and not re.search(r"/(?:\.(?!\.?/)|_[^/=]*(?:/|$))", inside := "/" + file.label.removeprefix(root))
             and not (skip and re.search(skip, inside))
         ]
-        if ignored := [file.label for file in listed if file.suffix not in _KINDS and file.suffix not in _asked_for(pattern)]:
-            log.warning(f"Skipped {len(ignored)} file(s) in {pattern} of no known data type, such as {ignored[0]}.")
-        files = named or [file for file in listed if file.label not in set(ignored)]
+        if ignored := [
+            file.label for file in listed if file.suffix not in _KINDS and file.suffix not in _asked_for(pattern)
+        ]:
+            listed = [file for file in listed if file.suffix in _KINDS or file.suffix in _asked_for(pattern)]
+            if doubtful := [label for label in ignored if not label.endswith(_PLAINLY_NOT_DATA)]:
+                log.warning(
+                    f"Skipped {len(doubtful)} file(s) in {pattern} of no known data type, such as {doubtful[0]}."
+                )
+        files = named or listed
         if not files:
             place = "" if folder == Path() or pattern.startswith(("/", "s3://")) else f" (relative to {folder})"
-            raise InputError(f"No input file at {pattern}{place}. Give a Parquet, JSONL, JSON or CSV file, a folder or a glob.")
+            raise InputError(
+                f"No input file at {pattern}{place}. Give a Parquet, JSONL, JSON or CSV file, a folder or a glob."
+            )
         for file in sorted(files, key=lambda file: file.label):
             if file.suffix in _UNSUPPORTED:
-                raise InputError(f"{file.label}: {file.suffix} files cannot be read. Unpack or save it as CSV, JSONL or Parquet.")
+                raise InputError(
+                    f"{file.label}: {file.suffix} files cannot be read. Unpack or save it as CSV, JSONL or Parquet."
+                )
             found.setdefault(file.location, file)
     return list(found.values())
 
@@ -145,12 +179,14 @@ def _local(pattern: str, folder: Path) -> tuple[list[InputFile], list[InputFile]
         return [describe(pattern)], []
     if (folder / pattern).exists() and not (folder / pattern).is_dir():
         raise InputError(f"{pattern} is a pipe or a device. Input is read in slices, so save it to a file first.")
-    matches = [pattern] if (folder / pattern).is_dir() else glob.glob(pattern, root_dir=folder, recursive=True)  # noqa: PTH207
+    matches = [pattern] if (folder / pattern).is_dir() else glob.glob(pattern, root_dir=folder, recursive=True)
     return [], [describe(label) for match in matches for label in below(match)]
 
 
 def _s3(url: str) -> Any:
-    return _bucket(url[5:].partition("/")[0], *(os.environ.get(f"AWS_{name}") for name in ("ENDPOINT_URL", "ENDPOINT_URL_S3")))
+    return _bucket(
+        url[5:].partition("/")[0], *(os.environ.get(f"AWS_{name}") for name in ("ENDPOINT_URL", "ENDPOINT_URL_S3"))
+    )
 
 
 @cache
@@ -179,5 +215,7 @@ def _remote(url: str, _: Path) -> tuple[list[InputFile], list[InputFile]]:
         raise InputError(f"Cannot list {url}: {error}. Check the bucket and the AWS_* settings.") from None
     forms = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
     pieces = re.split(r"(\*\*/?|[*?]|\[[^]]+\])", path)
-    pattern = "".join(forms.get(piece, piece.replace("[!", "[^")) if at % 2 else re.escape(piece) for at, piece in enumerate(pieces))
+    pattern = "".join(
+        forms.get(piece, piece.replace("[!", "[^")) if at % 2 else re.escape(piece) for at, piece in enumerate(pieces)
+    )
     return [], [describe(info) for info in listing if info.is_file and re.fullmatch(f"{pattern}(?:/.*)?", info.path)]

@@ -49,7 +49,9 @@ def count_line_ends(file: InputFile, start: int, end: int) -> int:
     return count
 
 
-def read_lines(file: InputFile, batch_bytes: int, start: int = 0, end: int | None = None, first_line: int = 1) -> Iterator[Lines]:
+def read_lines(
+    file: InputFile, batch_bytes: int, start: int = 0, end: int | None = None, first_line: int = 1
+) -> Iterator[Lines]:
     """The lines that begin after byte `start` and up to byte `end`; a file's first line goes with start 0."""
     with file.open() as stream:
         if start:
@@ -65,7 +67,9 @@ def read_lines(file: InputFile, batch_bytes: int, start: int = 0, end: int | Non
                 whole = data[: len(data) - begun]
                 yield Lines(file, whole, first_line)
                 first_line += whole.count(b"\n")
-                yield Lines(file, (data[len(whole) :] + rest[:KEPT_OF_TOO_LARGE])[:KEPT_OF_TOO_LARGE], first_line, TOO_LARGE)
+                yield Lines(
+                    file, (data[len(whole) :] + rest[:KEPT_OF_TOO_LARGE])[:KEPT_OF_TOO_LARGE], first_line, TOO_LARGE
+                )
                 first_line += 1
                 if not rest.endswith(b"\n"):
                     _skip_line(stream)
@@ -127,7 +131,9 @@ def _documents(file: InputFile, stream: IO[str]) -> Iterator[tuple[int, str]]:
         else:
             # Without line ends to go by, there is no telling how many records are lost.
             line += buffer.count("\n", at, start)
-            raise InputError(f"{file.label} is cut off or broken from line {line} on: its JSON is never closed. Export it again.")
+            raise InputError(
+                f"{file.label} is cut off or broken from line {line} on: its JSON is never closed. Export it again."
+            )
 
 
 def _end_of_value(buffer: str, start: int) -> int | None:
@@ -154,15 +160,29 @@ def split_lines(pieces: Sequence[Lines]) -> pl.DataFrame:
     counts = [block.count(b"\n") for block in blocks] if len(blocks) > 1 else [len(lines)]
     starts = [piece.numbers if isinstance(piece.numbers, int) else 0 for piece in pieces]
     frame = pl.DataFrame(
-        {"source_file": [piece.file.label for piece in pieces], "start": starts, "count": counts, "problem": [piece.problem for piece in pieces]},
+        {
+            "source_file": [piece.file.label for piece in pieces],
+            "start": starts,
+            "count": counts,
+            "problem": [piece.problem for piece in pieces],
+        },
         schema_overrides={"problem": pl.String},
     )
-    frame = frame.select("source_file", source_line=pl.int_ranges("start", pl.col("start") + pl.col("count")), problem="problem").explode("source_line")
+    frame = frame.select(
+        "source_file", source_line=pl.int_ranges("start", pl.col("start") + pl.col("count")), problem="problem"
+    ).explode("source_line")
     if any(isinstance(piece.numbers, list) for piece in pieces):
-        ranges = (piece.numbers if isinstance(piece.numbers, list) else range(piece.numbers, piece.numbers + count) for piece, count in zip(pieces, counts, strict=True))
-        frame = frame.with_columns(source_line=pl.Series([number for each in ranges for number in each], dtype=pl.Int64))
+        ranges = (
+            piece.numbers if isinstance(piece.numbers, list) else range(piece.numbers, piece.numbers + count)
+            for piece, count in zip(pieces, counts, strict=True)
+        )
+        frame = frame.with_columns(
+            source_line=pl.Series([number for each in ranges for number in each], dtype=pl.Int64)
+        )
     problem = frame["problem"]
-    frame = frame.with_columns(problem=patched(problem, not_utf8, problem.gather(not_utf8).fill_null(NOT_UTF8)), raw=lines)
+    frame = frame.with_columns(
+        problem=patched(problem, not_utf8, problem.gather(not_utf8).fill_null(NOT_UTF8)), raw=lines
+    )
     if lines.str.starts_with("{").all():
         return frame
     # Files that were joined end to end have a byte order mark where each begins.

@@ -27,7 +27,9 @@ def _opened(file: InputFile) -> Iterator[Any]:
         except (pyarrow.ArrowException, pl.exceptions.PolarsError, OSError) as error:
             if "AWS Error" in str(error):
                 raise
-            raise InputError(f"{file.label} is cut off or is not Parquet ({first_line(error)}). Export it again.") from None
+            raise InputError(
+                f"{file.label} is cut off or is not Parquet ({first_line(error)}). Export it again."
+            ) from None
 
 
 def row_groups(file: InputFile) -> list[tuple[int, int]]:
@@ -35,7 +37,11 @@ def row_groups(file: InputFile) -> list[tuple[int, int]]:
     with _opened(file) as parquet:
         groups = [parquet.metadata.row_group(place) for place in range(parquet.num_row_groups)]
         # Dictionary encoding hides how large repeated values are, so some are measured.
-        probe = next(parquet.iter_batches(_PROBE_ROWS, use_threads=False), None) if parquet.metadata.num_rows > _PROBE_ROWS else None
+        probe = (
+            next(parquet.iter_batches(_PROBE_ROWS, use_threads=False), None)
+            if parquet.metadata.num_rows > _PROBE_ROWS
+            else None
+        )
         least = max(_MIN_ROW_BYTES, probe.nbytes // probe.num_rows // 2 if probe else 0)
         return [(group.num_rows, max(least, group.total_byte_size // max(group.num_rows, 1))) for group in groups]
 

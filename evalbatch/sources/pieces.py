@@ -48,8 +48,15 @@ Piece = Lines | Columns
 
 
 def origin_of(label: str, lines: pl.Series) -> pl.DataFrame:
-    return lines.cast(pl.Int64).to_frame("source_line").select(
-        pl.lit(label).alias("source_file"), "source_line", problem=pl.lit(None, pl.String), raw=pl.lit(None, pl.String)
+    return (
+        lines.cast(pl.Int64)
+        .to_frame("source_line")
+        .select(
+            pl.lit(label).alias("source_file"),
+            "source_line",
+            problem=pl.lit(None, pl.String),
+            raw=pl.lit(None, pl.String),
+        )
     )
 
 
@@ -72,6 +79,9 @@ def stack(parts: Sequence[tuple[int, dict[str, pl.Series]]]) -> dict[str, pl.Ser
         dtype = dtype if all(series.dtype == dtype for series in present) else PACKED
         pieces = [columns.get(name, nulls(height, dtype)) for height, columns in parts]
         stacked[name] = pl.concat(
-            [series if series.dtype == dtype else Values.of(series).pack() if dtype == PACKED else series.cast(dtype) for series in pieces]
+            [
+                series if series.dtype == dtype else Values.of(series).pack() if dtype == PACKED else series.cast(dtype)
+                for series in pieces
+            ]
         )
     return stacked

@@ -1,4 +1,4 @@
-"""Tells a log format from the top-level keys of its records."""
+"""Tells a log format from the top-level keys of its records, and its replies from the other files of an export."""
 
 from collections.abc import Collection
 
@@ -13,6 +13,13 @@ _SIGNS = {
     "litellm": [{"call_type", "response", "status"}],
     "phoenix": [{"span_kind", "context.span_id"}],
     "messages": [{"messages"}],
+}
+
+# Files in a provider's export folder that hold no replies.
+NOT_REPLIES = {
+    "bedrock": r"/manifest\.json\.out$|/\d\d/data/|^/*data/.*_(?:input|output)\.json",
+    "langfuse": r"/(?:manifests|scores|traces)/",
+    "langsmith": r"/tmp/",
 }
 
 

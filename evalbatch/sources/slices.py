@@ -47,7 +47,9 @@ def plan_tasks(files: list[InputFile], batch_bytes: int, parallel_map: Map = map
             if weight + piece.weight > batch_bytes:
                 tasks.append([])
                 weight = 0
-            tasks[-1].append(replace(piece, first_line=ends + 2) if piece.start and piece.file.kind != "parquet" else piece)
+            tasks[-1].append(
+                replace(piece, first_line=ends + 2) if piece.start and piece.file.kind != "parquet" else piece
+            )
             weight += piece.weight
     return tasks
 
@@ -68,7 +70,10 @@ def _cut(job: tuple[InputFile, int]) -> list[Slice]:
         return slices
     if file.size <= batch_bytes or file.compression or file.kind == "csv" or not json_files.holds_lines(file):
         return [Slice(file, file.size * (_UNPACKED if file.compression else 1) + _FILE_BYTES)]
-    return [Slice(file, min(batch_bytes, file.size - start), start, start + batch_bytes) for start in range(0, file.size, batch_bytes)]
+    return [
+        Slice(file, min(batch_bytes, file.size - start), start, start + batch_bytes)
+        for start in range(0, file.size, batch_bytes)
+    ]
 
 
 def read_task(task: Task, batch_bytes: int, names: Collection[str] = ()) -> Iterator[list[Piece]]:

@@ -51,13 +51,17 @@ def runs_of(pieces: Sequence[Piece]) -> Iterator[pl.DataFrame | Columns]:
 
 
 def to_table(pieces: Sequence[Piece]) -> Table:
-    tables = [Table(run.origin, run.columns) if isinstance(run, Columns) else _from_lines(run) for run in runs_of(pieces)]
+    tables = [
+        Table(run.origin, run.columns) if isinstance(run, Columns) else _from_lines(run) for run in runs_of(pieces)
+    ]
     table = concat_tables(tables)
     return with_folder_columns(table, {piece.file for piece in pieces})
 
 
 def concat_tables(tables: Sequence[Table]) -> Table:
-    return Table(pl.concat([table.origin for table in tables]), stack([(table.height, table.columns) for table in tables]))
+    return Table(
+        pl.concat([table.origin for table in tables]), stack([(table.height, table.columns) for table in tables])
+    )
 
 
 def _from_lines(lines: pl.DataFrame) -> Table:
@@ -82,7 +86,9 @@ def with_folder_columns(table: Table, files: Collection[InputFile]) -> Table:
     by_file = {file.label: file.folder_columns for file in sorted(files, key=lambda file: file.label)}
     columns = dict(table.columns)
     for name in dict.fromkeys(name for found in by_file.values() for name in found):
-        cells = table.origin["source_file"].replace_strict({label: found.get(name) for label, found in by_file.items()}, return_dtype=pl.String)
+        cells = table.origin["source_file"].replace_strict(
+            {label: found.get(name) for label, found in by_file.items()}, return_dtype=pl.String
+        )
         values = Values.all_of(Kind.CELL, cells)
         if name not in columns:
             columns[name] = values.pack()

@@ -30,7 +30,9 @@ def to_stored(series: pl.Series, origin: str) -> tuple[pl.Series, Encoding]:
     values = Values.of(series)
     if (plain := native(values)) is not None:
         return plain, None
-    return json_text(values, origin), "nested" if (values.is_kind(Kind.ARRAY, Kind.OBJECT) | values.is_null()).all() else "mixed"
+    return json_text(values, origin), "nested" if (
+        values.is_kind(Kind.ARRAY, Kind.OBJECT) | values.is_null()
+    ).all() else "mixed"
 
 
 def json_text(values: Values, origin: str) -> pl.Series:
@@ -68,7 +70,9 @@ def _common_plain(dtypes: list[pl.DataType], wide: bool) -> pl.DataType | None:
     if all(dtype.is_integer() or dtype.is_float() for dtype in distinct) and not wide:
         return pl.Float64()
     lists = [dtype for dtype in distinct if isinstance(dtype, pl.List)]
-    if len(lists) == len(distinct) and (inner := _common_plain([pl.Series(dtype=each.inner).dtype for each in lists], wide)):
+    if len(lists) == len(distinct) and (
+        inner := _common_plain([pl.Series(dtype=each.inner).dtype for each in lists], wide)
+    ):
         return pl.List(inner)
     times = [dtype for dtype in distinct if isinstance(dtype, pl.Datetime)]
     if len(times) == len(distinct) and len({each.time_zone for each in times}) == 1:

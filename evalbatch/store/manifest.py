@@ -107,18 +107,26 @@ def is_run(folder: Path) -> bool:
 def read_run(folder: Path) -> StoredRun:
     if not is_run(folder):
         if (folder / UNFINISHED).is_dir():
-            raise EvalbatchError(f"The run in {folder} is not finished. Repeat its `evalbatch run` command to resume it.")
+            raise EvalbatchError(
+                f"The run in {folder} is not finished. Repeat its `evalbatch run` command to resume it."
+            )
         problem = "does not exist" if not folder.exists() else f"has no readable {MANIFEST}"
         raise EvalbatchError(f"{folder} is not a run: it {problem}. Give a folder that `evalbatch run` wrote.")
     content = (folder / MANIFEST).read_bytes()
     if (version := msgspec.json.decode(content, type=_Header).format_version) > FORMAT_VERSION:
-        raise EvalbatchError(f"{folder} has format version {version}, and this evalbatch reads up to {FORMAT_VERSION}. Upgrade evalbatch.")
+        raise EvalbatchError(
+            f"{folder} has format version {version}, and this evalbatch reads up to {FORMAT_VERSION}."
+            " Upgrade evalbatch."
+        )
     try:
         run = StoredRun(folder, msgspec.json.decode(content, type=Manifest))
     except msgspec.DecodeError as error:
         raise EvalbatchError(f"{folder / MANIFEST} is damaged: {error}. Score the input again.") from None
     if len(run.parts()) != run.manifest.parts:
-        raise EvalbatchError(f"{folder} is damaged: results/ should hold {run.manifest.parts} Parquet file(s). Restore it, or score the input again.")
+        raise EvalbatchError(
+            f"{folder} is damaged: results/ should hold {run.manifest.parts} Parquet file(s)."
+            " Restore it, or score the input again."
+        )
     return run
 
 

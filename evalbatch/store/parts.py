@@ -1,7 +1,6 @@
 """The Parquet parts of a run. Each carries its own receipt, so a part is either whole and counted or absent."""
 
 import io
-import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +10,7 @@ import polars as pl
 from evalbatch.scoring.names import Source
 from evalbatch.scoring.scorer import Scored
 from evalbatch.store.columns import Encoding, KeptColumn, common_type, converted, to_stored, too_wide_for_doubles
+from evalbatch.store.files import write_atomically
 from evalbatch.values.column import nulls
 
 _RECEIPT_KEY = "evalbatch.receipt"
@@ -49,15 +49,6 @@ def scan(paths: list[Path]) -> pl.LazyFrame:
     return pl.scan_parquet(paths, glob=False, hive_partitioning=False)
 
 
-def write_atomically(path: Path, content: bytes | memoryview) -> None:
-    temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
-        temporary.write_bytes(content)
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
-
-
 def write_parquet(frame: pl.DataFrame, path: Path, receipt: Receipt | None = None) -> None:
     buffer = io.BytesIO()
     metadata = {_RECEIPT_KEY: msgspec.json.encode(receipt).decode()} if receipt else None
@@ -65,7 +56,9 @@ def write_parquet(frame: pl.DataFrame, path: Path, receipt: Receipt | None = Non
     write_atomically(path, buffer.getbuffer())
 
 
-def write_part(folder: Path, name: str, scored: Scored, names: dict[Source, str], input_columns: list[str], found: list[str]) -> None:
+def write_part(
+    folder: Path, name: str, scored: Scored, names: dict[Source, str], input_columns: list[str], found: list[str]
+) -> None:
     """The results go last: once they are there, the batch is done."""
     if scored.rejects.height:
         write_parquet(scored.rejects, folder / "rejects" / name)
@@ -99,7 +92,9 @@ def shared_layout(parts: list[Part], names: dict[Source, str]) -> Layout:
             found[Source(column.origin, column.name)].append((part.schema[column.stored_as], column))
     types: dict[Source, tuple[pl.DataType, Encoding]] = {source: common_type(each) for source, each in found.items()}
     return {
-        KeptColumn(*source, names[source], encoding, any(column.too_wide_for_doubles for _, column in found[source])): dtype
+        KeptColumn(
+            *source, names[source], encoding, any(column.too_wide_for_doubles for _, column in found[source])
+        ): dtype
         for source, (dtype, encoding) in types.items()
     }
 
@@ -110,14 +105,18 @@ def conform(part: Part, layout: Layout) -> None:
     def shape(column: KeptColumn, dtype: pl.DataType) -> tuple[object, ...]:
         return column.origin, column.name, column.stored_as, bool(column.encoding), dtype
 
-    if [shape(column, part.schema[column.stored_as]) for column in part.receipt.kept] == [shape(*each) for each in layout.items()]:
+    if [shape(column, part.schema[column.stored_as]) for column in part.receipt.kept] == [
+        shape(*each) for each in layout.items()
+    ]:
         return
     frame = part.read()
     own = {(column.origin, column.name): column for column in part.receipt.kept}
     columns = []
     for column, dtype in layout.items():
         before = own.get((column.origin, column.name))
-        series = converted(frame[before.stored_as], before, dtype, column.encoding) if before else nulls(frame.height, dtype)
+        series = (
+            converted(frame[before.stored_as], before, dtype, column.encoding) if before else nulls(frame.height, dtype)
+        )
         columns.append(series.alias(column.stored_as))
     verdicts = frame.drop([column.stored_as for column in part.receipt.kept])
     part.rewrite(_in_order(verdicts, columns), msgspec.structs.replace(part.receipt, kept=list(layout)))

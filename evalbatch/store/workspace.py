@@ -2,15 +2,14 @@
 
 import re
 import shutil
-import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
 from evalbatch.errors import EvalbatchError, InputError, SuiteError
+from evalbatch.store.files import Busy, locked, write_atomically
 from evalbatch.store.manifest import MANIFEST, RUNS, UNFINISHED, Manifest, is_run
-from evalbatch.store.parts import write_atomically
 
 TALLIES = "tallies.parquet"
 _CONTENT = ("results", "rejects", TALLIES)
@@ -19,24 +18,6 @@ _FINGERPRINT = "fingerprint"
 _LOCK = "lock"
 _PART_NAME = re.compile(r"part-[\w-]+\.parquet")
 _FILE_MANAGER_LITTER = (".DS_Store", "Thumbs.db")
-
-
-class Busy(EvalbatchError):
-    """Another job holds the folder."""
-
-
-@contextmanager
-def locked(path: Path, what: str) -> Iterator[None]:
-    # SQLite's lock is the system's own on every platform, so it is released when a job is killed.
-    with closing(sqlite3.connect(path, timeout=0, isolation_level=None)) as database:
-        try:
-            database.execute("pragma journal_mode = off")
-            database.execute("begin exclusive")
-        except sqlite3.OperationalError as error:
-            if "locked" not in str(error):
-                raise OSError(f"{path}: {error}") from None
-            raise Busy(f"Another job is writing to {what}. Wait for it, or choose another --out.") from None
-        yield
 
 
 def default_folder(suite_name: str, fingerprint: str) -> Path:
@@ -66,9 +47,16 @@ def refuse_occupied(folder: Path, force: bool) -> None:
     if finished or (folder / UNFINISHED / MANIFEST).exists():
         ours |= {MANIFEST, *_CONTENT}
     others = [entry for entry in folder.iterdir() if entry.name not in ours]
-    others += [entry for entry in folder.glob("re*/*") if not _PART_NAME.fullmatch(entry.name) and entry.name not in _FILE_MANAGER_LITTER]
+    others += [
+        entry
+        for entry in folder.glob("re*/*")
+        if not _PART_NAME.fullmatch(entry.name) and entry.name not in _FILE_MANAGER_LITTER
+    ]
     if others:
-        raise EvalbatchError(f"{folder} holds something that is not part of a run ({others[0].relative_to(folder)}), so it is left alone. Give --out a new or an empty folder.")
+        raise EvalbatchError(
+            f"{folder} holds something that is not part of a run ({others[0].relative_to(folder)}), so it is left"
+            " alone. Give --out a new or an empty folder."
+        )
     if finished and not force:
         raise EvalbatchError(f"{folder} holds a finished run. Add --force to replace it, or choose another --out.")
 

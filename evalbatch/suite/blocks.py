@@ -9,7 +9,17 @@ from evalbatch.checks.judge import Model
 from evalbatch.checks.options import NOT_EMPTY, Count, FilePath, Fraction, JsonPath, Names, Options, Sql, problem_at
 
 Format = Literal[
-    "table", "openai", "anthropic", "messages", "gemini", "bedrock", "langfuse", "langsmith", "litellm", "otel", "phoenix"
+    "table",
+    "openai",
+    "anthropic",
+    "messages",
+    "gemini",
+    "bedrock",
+    "langfuse",
+    "langsmith",
+    "litellm",
+    "otel",
+    "phoenix",
 ]
 
 
@@ -79,7 +89,11 @@ class Generate(Options):
     def _as_words(cls, command: Any) -> Any:
         if isinstance(command, str):
             raise ValueError(f"is run without a shell, so write it as a list: [{', '.join(shlex.split(command))}]")
-        return [str(word) if type(word) in (int, float) else word for word in command] if isinstance(command, list) else command
+        return (
+            [str(word) if type(word) in (int, float) else word for word in command]
+            if isinstance(command, list)
+            else command
+        )
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:

@@ -25,7 +25,10 @@ def suite_json_schema() -> dict[str, Any]:
             "allOf": [
                 {
                     "if": {"properties": {"check": {"const": name}}, "required": ["check"]},
-                    "then": {"$ref": f"#/$defs/check_{name}", "propertyNames": {"enum": [*beside, *schema["properties"]]}},
+                    "then": {
+                        "$ref": f"#/$defs/check_{name}",
+                        "propertyNames": {"enum": [*beside, *schema["properties"]]},
+                    },
                 }
                 for name, schema in options.items()
             ],

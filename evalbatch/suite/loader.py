@@ -35,7 +35,9 @@ def load_suite(source: SuiteSource, folder: str | os.PathLike[str] = ".") -> Sui
     path = Path(source)
     document = read_yaml(path)
     if not isinstance(document.data, dict):
-        raise SuiteError(f"{path} is not a suite: it needs keys such as `input` and `rules`. `evalbatch init INPUT` drafts one.")
+        raise SuiteError(
+            f"{path} is not a suite: it needs keys such as `input` and `rules`. `evalbatch init INPUT` drafts one."
+        )
     document.data.setdefault("name", path.resolve().parent.name if path.stem == "suite" else path.stem)
     return _validate(document, path.parent, path)
 

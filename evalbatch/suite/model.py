@@ -16,7 +16,18 @@ from evalbatch.suite.blocks import Corrector, ExpectationsFile, Gate, Generate, 
 from evalbatch.suite.rule import Rule
 
 # Columns of every run. An input column of such a name is stored with a prefix.
-RESULT_COLUMNS = ("run", "id", "case_id", "reply", "outcome", "points", "max_points", "passed", "source_file", "source_line")
+RESULT_COLUMNS = (
+    "run",
+    "id",
+    "case_id",
+    "reply",
+    "outcome",
+    "points",
+    "max_points",
+    "passed",
+    "source_file",
+    "source_line",
+)
 
 
 class Suite(Options):
@@ -73,7 +84,9 @@ class Suite(Options):
     def rule_hash(self, place: int) -> str:
         """Changes when the rule may give other verdicts."""
         rule = self.rules[place]
-        written = {key: value for key, value in self.definition["rules"][place].items() if key not in ("description", "points")}
+        written = {
+            key: value for key, value in self.definition["rules"][place].items() if key not in ("description", "points")
+        }
         files = [text_hash(path) for check, _ in rule.leaves() if check.is_code for path in check.files()]
         return data_hash([{"prepare": self.prepare, **written}, files])
 
@@ -95,7 +108,9 @@ class Suite(Options):
         names = [rule.name.lower() for rule in self.rules]
         for place, rule in enumerate(self.rules):
             if names.index(names[place]) != place:
-                raise problem_at(("rules", place, "name"), f"two rules are named '{rule.name}' (case is ignored); rename one")
+                raise problem_at(
+                    ("rules", place, "name"), f"two rules are named '{rule.name}' (case is ignored); rename one"
+                )
             if rule.check.is_code and place and not self.rules[place - 1].check.is_code:
                 raise problem_at(("rules", place - 1), f"judge rules come last; move this one below '{rule.name}'")
         if not self.rules[0].check.is_code:
@@ -108,7 +123,10 @@ class Suite(Options):
                 if name.lower() in taken or not name or name.startswith(("_", "$")):
                     raise problem_at((*block, name), f"the column name '{name}' is taken or reserved; choose another")
                 taken.add(name.lower())
-        for block, listed in ((("segments",), self.segments), (("correctors",), [each.name for each in self.correctors])):
+        for block, listed in (
+            (("segments",), self.segments),
+            (("correctors",), [each.name for each in self.correctors]),
+        ):
             for place, name in enumerate(listed):
                 if listed.index(name) != place:
                     raise problem_at((*block, place), f"'{name}' is listed twice")

@@ -32,7 +32,9 @@ class Rule(Options):
         check, own = check_class(data), cls.option_names()
         refuse_unknown_keys(data, own + check.option_names())
         rule = validate({key: value for key, value in data.items() if key in own})
-        rule._check = check.model_validate({key: value for key, value in data.items() if key not in own}, context=info.context)
+        rule._check = check.model_validate(
+            {key: value for key, value in data.items() if key not in own}, context=info.context
+        )
         return rule
 
     @field_validator("name")

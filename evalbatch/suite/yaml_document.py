@@ -42,7 +42,11 @@ def read_yaml(path: Path) -> YamlDocument:
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         begun = f" ({error.context} that starts on line {error.context_mark.line + 1})" if error.context_mark else ""
-        remedy = "Indent with spaces." if "'\\t'" in str(error.problem) else "Put text that has : , # [ ] { } * or \\ in single quotes."
+        remedy = (
+            "Indent with spaces."
+            if "'\\t'" in str(error.problem)
+            else "Put text that has : , # [ ] { } * or \\ in single quotes."
+        )
         raise SuiteError(f"{path}:{mark.line + 1}: not valid YAML: {error.problem}{begun}. {remedy}") from None
     except YAMLError as error:
         raise SuiteError(f"{path} is not YAML in UTF-8: {' '.join(str(error).split())}") from None
@@ -88,7 +92,9 @@ class _Converter:
                     merged = self.convert(source, (*location, key)) | merged
                 continue
             if key in own:
-                raise self.fail(key_node, f"the key '{key}' is repeated (first on line {self.lines[*location, key]}); keep one")
+                raise self.fail(
+                    key_node, f"the key '{key}' is repeated (first on line {self.lines[*location, key]}); keep one"
+                )
             self.lines[*location, key] = key_node.start_mark.line + 1
             own[key] = self.convert(value_node, (*location, key))
         return merged | own
@@ -96,7 +102,11 @@ class _Converter:
     def scalar(self, node: Node) -> Any:
         tag = str(node.tag).removeprefix("tag:yaml.org,2002:")
         # YAML 1.2 has no dates, and no `_` in numbers. An id such as 007 keeps its zeros.
-        if tag in ("str", "timestamp", "value", "merge") or "_" in node.value or (tag == "int" and _zero_padded(node.value)):
+        if (
+            tag in ("str", "timestamp", "value", "merge")
+            or "_" in node.value
+            or (tag == "int" and _zero_padded(node.value))
+        ):
             # A suite written as JSON spells an emoji as a surrogate pair.
             return node.value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
         if tag not in ("int", "float", "bool", "null") or node.value.lower().lstrip("+-") in (".nan", ".inf"):

@@ -1,6 +1,6 @@
 """A column of JSON values, in which each row has a type of its own."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Final
@@ -203,6 +203,16 @@ class Values:
 
 def python_value(kind: int | None, text: str | None) -> Any:
     return text if text is None or kind in (Kind.STRING, Kind.CELL) else exact.parse(text)
+
+
+def json_objects(frame: pl.DataFrame, json_columns: Collection[str] = ()) -> pl.Series:
+    """An object for each row. The `json_columns` hold JSON already, and are nested as they are."""
+    keys = _encode(pl.Series(frame.columns, dtype=pl.String))
+    members = [
+        f"{key}:" + (series if series.name in json_columns else Values.of(series).to_json()).fill_null("null")
+        for key, series in zip(keys, frame, strict=True)
+    ]
+    return pl.select("{" + pl.concat_str(map(pl.lit, members), separator=",") + "}").to_series()
 
 
 def nulls(height: int, dtype: pl.DataType | type[pl.DataType]) -> pl.Series:

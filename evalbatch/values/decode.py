@@ -120,7 +120,9 @@ def _parse_each(texts: pl.Series) -> tuple[list[Any], pl.Series]:
 def _sample(texts: pl.Series) -> list[Any]:
     # The first row leads, so that columns come in the order that a reader of the file expects.
     spread = pl.concat([texts.head(1), texts.sample(min(len(texts), _SAMPLE_ROWS), seed=0)])
-    documents, _ = _parse_each(spread.filter(spread.str.len_bytes().cum_sum().shift(2).fill_null(0) < _SAMPLE_CHARACTERS))
+    documents, _ = _parse_each(
+        spread.filter(spread.str.len_bytes().cum_sum().shift(2).fill_null(0) < _SAMPLE_CHARACTERS)
+    )
     return [document for document in documents if document is not ...]
 
 
@@ -162,10 +164,14 @@ def _proven(texts: pl.Series, sample: list[Any], tree: guard.Wanted) -> pl.Serie
 
 
 def _structure(tree: guard.Wanted) -> Any:
-    return {key: _structure(member) for key, member in tree.members.items()} or ("VARCHAR" if tree.only_text else "JSON")
+    return {key: _structure(member) for key, member in tree.members.items()} or (
+        "VARCHAR" if tree.only_text else "JSON"
+    )
 
 
-def _decode_proven(frame: pl.DataFrame, paths: Collection[Keys], tree: guard.Wanted, tell_null: bool) -> dict[Keys, Values]:
+def _decode_proven(
+    frame: pl.DataFrame, paths: Collection[Keys], tree: guard.Wanted, tell_null: bool
+) -> dict[Keys, Values]:
     frame = frame.select("text")
     structure = duck.quote_text(exact.dump(_structure(tree)))
     documents = duck.select(frame, f"json_transform(text, {structure})").to_series()

@@ -25,7 +25,9 @@ def parse_path(spelling: str) -> Path:
     steps: list[str | int | EllipsisType] = []
     while rest:
         if not (match := _STEP.match(rest)):
-            raise ValueError(f"""'{spelling}' is not a path. Write it like order.items[0].sku, items[*].sku or ["a.b"]""")
+            raise ValueError(
+                f"""'{spelling}' is not a path. Write it like order.items[0].sku, items[*].sku or ["a.b"]"""
+            )
         if index := match["index"]:
             steps.append(... if index == "*" else int(index))
         elif quoted := match["quoted"]:
@@ -60,7 +62,7 @@ def pluck(texts: pl.Series, paths: Collection[Path]) -> tuple[Decoded, dict[Path
     heads = {path: tuple(str(key) for key in takewhile(lambda step: isinstance(step, str), path)) for path in paths}
     outermost = _outermost([head for head in heads.values() if head])
     decoded = decode(texts, outermost)
-    found = {}
+    found: dict[Path, Found] = {}
     for head in [(), *outermost]:
         below = [path for path in paths if heads[path][: len(head) or None] == head]
         if below:

@@ -166,7 +166,8 @@ def _sort_of(series: pl.Series) -> pl.Series | None:
     values = Values.of(series)
     typed = values.cells_typed.to_frame()
     detail: Any = pl.when(KIND == Kind.NUMBER).then(
-        TEXT.cast(pl.Int64, strict=False).is_null().cast(pl.Int32) + TEXT.str.contains("^-?[0-9]{16,}$|[eE]").cast(pl.Int32) * 2
+        TEXT.cast(pl.Int64, strict=False).is_null().cast(pl.Int32)
+        + TEXT.str.contains("^-?[0-9]{16,}$|[eE]").cast(pl.Int32) * 2
     )
     if values.cells_typed.is_kind(Kind.ARRAY).any():
         for place, pattern in enumerate(LIST_TYPES):

@@ -1,0 +1,195 @@
+"""Collects replies: every case several times, saved as they arrive."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from evalbatch.errors import EvalbatchError, InputError, SuiteError, choices_hint
+from evalbatch.jobs.run import StrPath
+from evalbatch.jobs.watched import watched_hashes
+from evalbatch.jobs.workers import Progress
+from evalbatch.models.calls import concurrently
+from evalbatch.models.chat import Chat
+from evalbatch.models.command import Command
+from evalbatch.sources.expectations import read_keyed
+from evalbatch.store.files import refuse_to_replace, write_atomically
+from evalbatch.store.journal import Row, journal
+from evalbatch.suite import Suite, load_suite
+from evalbatch.suite.blocks import Generate
+from evalbatch.suite.loader import SuiteSource
+from evalbatch.suite.model import data_hash
+from evalbatch.values import exact
+from evalbatch.values.column import Values
+from evalbatch.values.paths import parse_path
+
+log = logging.getLogger("evalbatch")
+
+_OWN_COLUMNS = ("id", "case_id", "repeat", "reply", "outcome", "error")
+# `{name}` is a column and `{{name}}` is that text; any other brace, as in a JSON example, is left alone.
+_PLACEHOLDER = re.compile(r"\{\{([^\W\d]\w*)\}\}|\{([^\W\d]\w*)\}")
+_HOW_CALLS_ARE_MADE = ("runs", "timeout", "concurrency")
+
+
+@dataclass(frozen=True)
+class Generated:
+    path: Path
+    cases: int
+    runs: int
+    outcomes: dict[str, int]
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.cases:,} cases × {self.runs} runs; " + ", ".join(
+            f"{count:,} {name}" for name, count in self.outcomes.items()
+        )
+
+
+def generate(
+    suite: SuiteSource, *, out: StrPath, runs: int | None = None, force: bool = False, progress: Progress | None = None
+) -> Generated:
+    """Write JSONL that `run` reads. After an interruption, the same call asks only for what is still missing."""
+    suite, path = load_suite(suite), Path(out)
+    if (settings := suite.generate) is None:
+        raise SuiteError("The suite has no `generate` block. Add one with `cases`, and a `command` or a `model`.")
+    if path.suffix.lower() in (".parquet", ".csv", ".tsv", ".gz", ".zst"):
+        raise EvalbatchError(f"Replies are written as JSONL, so end {path.name} with .jsonl.")
+    refuse_to_replace(path, force)
+    cases = _load_cases(suite, settings)
+    hidden = _withheld(suite, settings)
+    shown = {
+        case_id: {name: value for name, value in case.items() if name not in hidden} for case_id, case in cases.items()
+    }
+    asked = {key: value for key, value in suite.definition["generate"].items() if key not in _HOW_CALLS_ARE_MADE}
+    fingerprint = data_hash([asked, shown, watched_hashes(suite, for_calls=True)])
+    calls = [(case_id, repeat) for case_id in cases for repeat in range(1, (runs or settings.runs) + 1)]
+
+    with _caller(suite, settings, shown, hidden) as call, journal(path, fingerprint, force) as saved:
+        missing = [each for each in calls if saved.rows.get(each, {"outcome": "error"})["outcome"] == "error"]
+        if len(missing) < len(calls):
+            log.info(f"Resuming: {len(calls) - len(missing):,} of {len(calls):,} replies are already saved.")
+        for done, (each, row) in enumerate(
+            concurrently(lambda each: call(shown[each[0]]), missing, settings.concurrency), 1
+        ):
+            saved.add(each, row)
+            if progress:
+                progress("Generating", len(calls) - len(missing) + done, len(calls))
+        protected = {name for case in cases.values() for name in case}
+        rows = [
+            _row(case_id, repeat, cases[case_id], saved.rows[case_id, repeat], protected) for case_id, repeat in calls
+        ]
+        write_atomically(path, "".join(exact.dump(row) + "\n" for row in rows).encode())
+    if errors := [row for row in rows if row["outcome"] == "error"]:
+        log.warning(
+            f"{len(errors):,} of {len(rows):,} calls failed, and are `error` rows."
+            f" The first is {errors[0]['id']}: {errors[0]['error']}"
+        )
+    return Generated(
+        path, len(cases), runs or settings.runs, dict(Counter(row["outcome"] for row in rows).most_common())
+    )
+
+
+def _load_cases(suite: Suite, settings: Generate) -> dict[str, Row]:
+    names = ["id", *suite.references, *settings.send, *_placeholders(settings)]
+    table = read_keyed(settings.cases, suite.folder, "cases", "id", names)
+    columns = {name: Values.of(series) for name, series in table.columns.items()}
+    values = {name: column.to_python() for name, column in columns.items()}
+    # A column that a rule compares as a number or a list would lose its way back from a CSV cell's text.
+    for name in {name for rule in suite.rules for name in rule.columns()} & columns.keys() - {"id", *suite.segments}:
+        spelled = zip(values[name], columns[name].cells_typed.to_python(), strict=True)
+        values[name] = [
+            text if isinstance(text, str) and re.match(r"\s*[+0]\d", text) else typed for text, typed in spelled
+        ]
+    present = {name: column.kind.is_not_null().to_list() for name, column in columns.items()}
+    return {
+        case_id: {name: values[name][place] for name in columns if present[name][place]}
+        for place, case_id in enumerate(columns["id"].as_key())
+    }
+
+
+def _withheld(suite: Suite, settings: Generate) -> set[str]:
+    """The columns that would give the answer away."""
+    names = {"reply"}
+    for rule in suite.rules:
+        names.update(rule.expected_columns())
+        for check, target in rule.leaves():
+            if check.name in ("expr", "python") and check.reads_reply(target):
+                names.update(set(check.columns(target)) - {"id", *suite.segments})
+    names |= {name.removeprefix("input_") for name in names}
+    names |= {str(parse_path(path)[0]) for name, path in suite.input.columns.items() if name in names}
+    return names - set(settings.send)
+
+
+def _placeholders(settings: Generate) -> list[str]:
+    return [
+        match[2]
+        for template in (settings.system, settings.prompt)
+        for match in _PLACEHOLDER.finditer(template or "")
+        if match[2]
+    ]
+
+
+@contextmanager
+def _caller(
+    suite: Suite, settings: Generate, cases: dict[str, Row], hidden: set[str]
+) -> Iterator[Callable[[Row], Row]]:
+    if settings.model is None:
+        with closing(Command(settings.command or [], suite.folder, settings.timeout)) as command:
+            yield lambda case: _from_command(command.call(case))
+        return
+    for name in _placeholders(settings):
+        if name in hidden:
+            raise SuiteError(
+                f"The prompt has {{{name}}}, which a rule takes its expected value from."
+                " If that is meant, list it in `generate.send`."
+            )
+        for case_id, case in cases.items():
+            if case.get(name) is None:
+                raise InputError(
+                    f"The prompt has {{{name}}}, and case {case_id} has no such value."
+                    f" {choices_hint(name, case.keys() - {name}, 'columns')}"
+                )
+    with closing(Chat(settings.model, settings.timeout)) as chat:
+        yield lambda case: _from_model(chat, settings, case)
+
+
+def _from_command(printed: Row | str) -> Row:
+    if isinstance(printed, str):
+        return {"reply": None, "outcome": "error", "error": printed}
+    return {**printed, "outcome": "no_reply" if printed["reply"] is None else "ok"}
+
+
+def _from_model(chat: Chat, settings: Generate, case: Row) -> Row:
+    def fill(match: re.Match[str]) -> str:
+        value: Any = f"{{{match[1]}}}" if match[1] else case[match[2]]
+        return value if isinstance(value, str) else exact.dump(value)
+
+    templates = {"system": settings.system, "user": settings.prompt}
+    answer = chat.ask(
+        [
+            {"role": role, "content": _PLACEHOLDER.sub(fill, template)}
+            for role, template in templates.items()
+            if template
+        ]
+    )
+    details = {
+        name: getattr(answer, name)
+        for name in ("error", "finish_reason", "tool_calls", "input_tokens", "output_tokens", "latency_ms")
+    }
+    return {"reply": answer.text, "outcome": answer.outcome, "model": chat.model.name, **details}
+
+
+def _row(case_id: str, repeat: int, case: Row, result: Row, protected: set[str]) -> Row:
+    row = {
+        "id": f"{case_id}#{repeat}",
+        "case_id": case_id,
+        "repeat": repeat,
+        "reply": result["reply"],
+        "outcome": result["outcome"],
+        "error": result.get("error"),
+    }
+    row |= {f"input_{name}" if name in _OWN_COLUMNS else name: value for name, value in case.items() if name != "id"}
+    return row | {name: value for name, value in result.items() if name not in row and name not in protected}

@@ -1,0 +1,193 @@
+"""One plain chat request to an OpenAI-compatible endpoint, and all the ways that it can go wrong."""
+
+import email.utils
+import os
+import random
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from evalbatch.checks.judge import Model
+from evalbatch.errors import EvalbatchError, UnfinishedError, import_extra
+from evalbatch.models.secrets import redacted
+from evalbatch.values import exact
+
+_ATTEMPTS = 3
+_ATTEMPTS_WHEN_RATE_LIMITED = 6
+_LONGEST_WAIT_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Answer:
+    outcome: str
+    text: str | None = None
+    error: str | None = None
+    finish_reason: str | None = None
+    tool_calls: list[dict[str, Any]] = field(default_factory=list)
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    latency_ms: int | None = None
+    prompt_refused: bool = False  # too long, or filtered: asking again cannot help
+
+
+class Chat:
+    """Raises when no call could succeed. Any other failure is an answer with the outcome `error`."""
+
+    def __init__(self, model: Model, timeout: float) -> None:
+        self.model, self.timeout = model, timeout
+        self.stopped = threading.Event()
+        self._openai = import_extra("openai", "llm")
+        self._key = os.environ.get(model.api_key_env, "").strip()
+        base_url = model.base_url or os.environ.get("OPENAI_BASE_URL") or None
+        # A server of one's own often takes no key.
+        if not self._key and (base_url is None or "api_key_env" in model.model_fields_set):
+            raise EvalbatchError(
+                f"The model {model.name} needs a key: set the environment variable {model.api_key_env}."
+            )
+        if not (self._key.isascii() and self._key.isprintable()):
+            raise EvalbatchError(f"{model.api_key_env} holds characters that no key has. Set it again.")
+        # The SDK's own retries would also retry a spent quota.
+        self._client = self._openai.OpenAI(
+            api_key=self._key or "none",
+            base_url=base_url or "https://api.openai.com/v1",
+            timeout=timeout,
+            max_retries=0,
+        )
+
+    def close(self) -> None:
+        self.stopped.set()
+        self._client.close()
+
+    def ask(self, messages: list[dict[str, str]]) -> Answer:
+        attempt = 0
+        while True:
+            attempt += 1
+            started = time.monotonic()
+            try:
+                settings = self.model.model_dump(
+                    include={"max_tokens", "max_completion_tokens", "temperature"}, exclude_none=True
+                )
+                response = self._client.chat.completions.with_raw_response.create(
+                    model=self.model.name, messages=messages, **settings
+                )
+                return _read_answer(redacted(response.text, self._key), round((time.monotonic() - started) * 1000))
+            except self._openai.APITimeoutError:
+                # The server may still be at work on it, so asking again could pay twice.
+                return Answer("error", error=f"no answer within {self.timeout:g} s")
+            except self._openai.APIConnectionError as error:
+                failure, wait = Answer("error", error="the connection was lost"), _backoff(attempt)
+                if attempt == _ATTEMPTS and type(error.__cause__).__name__ == "ConnectError":
+                    raise UnfinishedError(
+                        f"Nothing answers at {self._where()}. Start the server or check `base_url`;"
+                        " the same command resumes."
+                    ) from None
+                retry = attempt < _ATTEMPTS
+            except self._openai.APIStatusError as error:
+                failure = self._failure(error.status_code, error.response.text)
+                wait = _wait_asked(error.response.headers) or _backoff(attempt)
+                if wait > _LONGEST_WAIT_SECONDS:
+                    raise UnfinishedError(
+                        f"{self._where()} asks for a wait of {wait:.0f} s. The same command resumes after that."
+                    ) from None
+                worth_it = error.response.headers.get(
+                    "x-should-retry", str(error.status_code in (408, 409, 429) or error.status_code >= 500)
+                )
+                retry = worth_it.lower() == "true" and attempt < (
+                    _ATTEMPTS_WHEN_RATE_LIMITED if error.status_code == 429 else _ATTEMPTS
+                )
+            if not retry or self.stopped.wait(wait):
+                return failure
+
+    def _where(self) -> str:
+        url = self._client.base_url
+        return f"{url.scheme}://{url.netloc.decode()}{url.path}"
+
+    def _failure(self, status: int, body: str) -> Answer:
+        message = _error_message(redacted(body, self._key))
+        if status == 402 or "insufficient_quota" in body:
+            raise UnfinishedError(
+                f"The quota at {self._where()} is spent (insufficient_quota). Add credit; the same command resumes."
+            )
+        if status in (401, 403):
+            # The server's own words are left out, since they may quote part of the key.
+            raise UnfinishedError(
+                f"{self._where()} refused the key (HTTP {status}). Check {self.model.api_key_env};"
+                " the same command resumes."
+            )
+        if status == 404:
+            raise UnfinishedError(
+                f"{self._where()} answers 404: {message}. Check the model's name, and that `base_url` ends in /v1."
+            )
+        refused = status == 413 or (
+            status == 400 and any(sign in body for sign in ("context_length", "context_size", "content_filter"))
+        )
+        return Answer("error", error=f"HTTP {status}: {message}", prompt_refused=refused)
+
+
+def _backoff(attempt: int) -> float:
+    return min(8.0, 0.25 * 2.0**attempt) * random.uniform(0.75, 1)
+
+
+def _wait_asked(headers: Any) -> float | None:
+    for read in (
+        lambda: float(headers["retry-after-ms"]) / 1000,
+        lambda: float(headers["retry-after"]),
+        lambda: email.utils.parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time(),
+    ):
+        with suppress(KeyError, ValueError):
+            return seconds if (seconds := read()) > 0 else None
+    return None
+
+
+def _error_message(body: str) -> str:
+    match exact.parse(body) if exact.parses(body) else None:
+        case (
+            {"error": {"message": str(message)}}
+            | {"error": str(message)}
+            | {"message": str(message)}
+            | {"detail": str(message)}
+        ):
+            return message[:300]
+    return " ".join(body.split())[:100] or "no message"
+
+
+def _read_answer(body: str, latency_ms: int) -> Answer:
+    document = exact.parse(body) if exact.parses(body) else None
+    match document:
+        case {"choices": [{"message": dict(message)} as choice, *_]}:
+            pass
+        case _:
+            return Answer(
+                "error", error=f"the server answered 200 with no choices: {_error_message(body)}", latency_ms=latency_ms
+            )
+    content, finish = message.get("content"), choice.get("finish_reason")
+    if isinstance(content, list):
+        content = (
+            "".join(
+                str(part.get("text", "")) for part in content if isinstance(part, dict) and part.get("type") == "text"
+            )
+            or None
+        )
+    text = content if isinstance(content, str) else None
+    calls = [
+        call["function"] for call in message.get("tool_calls") or () if isinstance(call, dict) and "function" in call
+    ]
+    outcome = (
+        "refusal" if message.get("refusal") else {"length": "truncated", "content_filter": "blocked"}.get(str(finish))
+    )
+    usage = document["usage"] if isinstance(document.get("usage"), dict) else {}
+    tokens = [
+        count if isinstance(count := usage.get(name), int) else None for name in ("prompt_tokens", "completion_tokens")
+    ]
+    return Answer(
+        outcome or ("tool_call" if calls else "no_reply" if text is None else "ok"),
+        text,
+        None,
+        finish,
+        calls,
+        tokens[0],
+        tokens[1],
+        latency_ms,
+    )

@@ -1,0 +1,72 @@
+"""Runs the user's pipeline on one case: JSON on stdin, JSON on stdout, and never a shell."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from evalbatch.errors import EvalbatchError
+from evalbatch.models.secrets import redacted, secrets_in_environment
+from evalbatch.values import exact
+
+
+class Command:
+    def __init__(self, words: list[str], folder: Path, timeout: float) -> None:
+        # Many machines have `python3` and no `python`.
+        program = sys.executable if words[0] == "python" and not shutil.which("python") else words[0]
+        self.words, self.folder, self.timeout = [program, *words[1:]], folder, timeout
+        self._secrets = secrets_in_environment()
+        self._running: set[subprocess.Popen[bytes]] = set()
+
+    def close(self) -> None:
+        for process in list(self._running):
+            _kill(process)
+
+    def call(self, case: dict[str, Any]) -> dict[str, Any] | str:
+        """What the command printed, or the text that says how it failed."""
+        pipe = subprocess.PIPE
+        try:
+            process = subprocess.Popen(
+                self.words, cwd=self.folder, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
+            )
+        except OSError as error:
+            raise EvalbatchError(
+                f"Cannot start `{self.words[0]}`: {error.strerror}. Check `generate.command`."
+            ) from None
+        self._running.add(process)
+        with process:
+            try:
+                # Plain ASCII, so that the command reads it rightly whatever its locale.
+                out, err = process.communicate(json.dumps(case).encode() + b"\n", self.timeout)
+            except subprocess.TimeoutExpired:
+                _kill(process)
+                return f"the command timed out after {self.timeout:g} s"
+            finally:
+                self._running.discard(process)
+        if process.returncode:
+            last_words = redacted(err.decode(errors="replace"), *self._secrets).strip().splitlines()[-1:]
+            return ": ".join([f"the command exited with {process.returncode}", *last_words])[:500]
+        try:
+            printed = exact.parse(redacted(out.decode("utf-8-sig"), *self._secrets))
+        except ValueError as error:
+            why = error if isinstance(error, exact.NotJson) else "it is not UTF-8"
+            return f"the command's stdout is not JSON: {why}. Print one object there, and logs on stderr"
+        return (
+            printed
+            if isinstance(printed, dict) and "reply" in printed
+            else "the command's stdout is not an object with `reply`"
+        )
+
+
+def _kill(process: "subprocess.Popen[bytes]") -> None:
+    """With its children, which would otherwise keep its pipes open."""
+    with suppress(OSError):
+        if sys.platform == "win32":
+            process.kill()
+        else:
+            os.killpg(process.pid, signal.SIGKILL)

@@ -1,0 +1,51 @@
+"""What `judge calibrate` prints."""
+
+from evalbatch.analysis.gates import percent
+from evalbatch.models.calibration import Calibration
+from evalbatch.render.terminal import say, table, text
+from evalbatch.render.wording import shortened
+
+_LISTED_DIFFERENCES = 20
+
+
+def _kappa(kappa: float | None) -> str:
+    return "undefined" if kappa is None else f"{kappa:.2f}"
+
+
+def print_calibration(calibration: Calibration) -> None:
+    low, high = map(percent, calibration.interval)
+    say(
+        text("Accepted" if calibration.accepted else "Refused", "bold green" if calibration.accepted else "bold red"),
+        f": {calibration.model}",
+    )
+    for shortfall in calibration.shortfalls:
+        say(f"  {shortfall}")
+    say()
+    say(
+        f"Judge with the people: {percent(calibration.agreement)} of {calibration.items} items (95% interval"
+        f" {low[:-1]}–{high}), kappa {_kappa(calibration.kappa)}"
+    )
+    say(f"The people with each other: {percent(calibration.human_agreement)}, kappa {_kappa(calibration.human_kappa)}")
+    if calibration.unclear:
+        say(f"Unclear answers, which count as no: {calibration.unclear}")
+    say()
+    table(
+        ["labels (two an item)", "judge: yes", "judge: no"],
+        ([f"people: {label}", str(row["yes"]), str(row["no"])] for label, row in calibration.confusion.items()),
+    )
+    if calibration.differences:
+        say()
+        listed = calibration.differences[:_LISTED_DIFFERENCES]
+        rows = (
+            [
+                shortened(each.id, 30),
+                each.label_a,
+                each.label_b,
+                each.judge,
+                shortened(" ".join(each.words.split()), 70),
+            ]
+            for each in listed
+        )
+        table(["differs on", "label_a", "label_b", "judge", "its words"], rows, left=range(5))
+        if len(calibration.differences) > len(listed):
+            say(text(f"and {len(calibration.differences) - len(listed)} more, in the calibration file", "dim"))

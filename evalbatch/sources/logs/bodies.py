@@ -1,0 +1,243 @@
+"""The few response bodies that all the envelopes share."""
+
+from collections.abc import Callable
+from typing import Any
+
+import polars as pl
+
+from evalbatch.sources.logs.calls import (
+    JSON,
+    NUMBER,
+    TEXT,
+    TOOL_CALLS,
+    at,
+    embedded,
+    facts,
+    fields,
+    given,
+    merged,
+    only_where,
+    project,
+)
+from evalbatch.sources.logs.content import MESSAGE, read_content, read_message
+from evalbatch.values.column import masked
+
+_TOKENS = ("prompt_tokens", "completion_tokens", "input_tokens", "output_tokens", "inputTokens", "outputTokens")
+BODY: dict[str, Any] = {
+    **MESSAGE,
+    "object": TEXT,
+    "model": TEXT,
+    "error": JSON,
+    "usage": dict.fromkeys(_TOKENS, NUMBER),
+    "choices": [{"finish_reason": TEXT, "text": TEXT, "message": MESSAGE}],
+    "created": NUMBER,
+    "output": JSON,
+    "status": TEXT,
+    "incomplete_details": {"reason": TEXT},
+    "created_at": NUMBER,
+    "stop_reason": TEXT,
+    "stopReason": TEXT,
+    "metrics": {"latencyMs": NUMBER},
+    "candidates": [{"finishReason": TEXT, "content": {"parts": JSON}}],
+    "promptFeedback": {"blockReason": TEXT},
+    "usageMetadata": {"promptTokenCount": NUMBER, "candidatesTokenCount": NUMBER},
+    "modelVersion": TEXT,
+}
+
+
+def _common(body: pl.DataFrame, **found: pl.Expr) -> pl.DataFrame:
+    seconds = pl.coalesce("created", "created_at")
+    return facts(
+        body,
+        model=pl.col("model"),
+        input_tokens=pl.coalesce(at("usage", name) for name in _TOKENS[::2]),
+        output_tokens=pl.coalesce(at("usage", name) for name in _TOKENS[1::2]),
+        timestamp=(seconds * 1e6).cast(pl.Int64, strict=False),
+        **found,
+    )
+
+
+def _chat_completion(body: pl.DataFrame) -> pl.DataFrame:
+    body = body.with_columns(choice=at("choices", 0))
+    own = _common(body, finish_reason=at("choice", "finish_reason"), reply=at("choice", "text"))
+    return merged(read_message(body["choice"].struct.field("message")), own)
+
+
+def _responses(body: pl.DataFrame) -> pl.DataFrame:
+    finish = pl.coalesce(at("incomplete_details", "reason"), "status")
+    return merged(
+        read_content(body["output"]),
+        _common(body, finish_reason=finish, failed=pl.col("status").is_in(["failed", "cancelled"])),
+    )
+
+
+def _message(body: pl.DataFrame) -> pl.DataFrame:
+    """Anthropic's body, and any bare assistant message."""
+    return merged(
+        read_message(body.select(list(MESSAGE)).to_struct()), _common(body, finish_reason=pl.col("stop_reason"))
+    )
+
+
+def _converse(body: pl.DataFrame) -> pl.DataFrame:
+    message = fields(body["output"], {"message": MESSAGE})["message"]
+    own = _common(
+        body,
+        finish_reason=pl.col("stopReason"),
+        latency_ms=at("metrics", "latencyMs"),
+        understood=pl.lit(message.is_not_null()),
+    )
+    return merged(read_message(message), own)
+
+
+def _gemini(body: pl.DataFrame) -> pl.DataFrame:
+    own = facts(
+        body,
+        model=pl.col("modelVersion"),
+        finish_reason=pl.coalesce(at("candidates", 0, "finishReason"), at("promptFeedback", "blockReason")),
+        blocked=at("promptFeedback", "blockReason").is_not_null(),
+        input_tokens=at("usageMetadata", "promptTokenCount"),
+        output_tokens=at("usageMetadata", "candidatesTokenCount"),
+    )
+    return merged(read_content(body.select(at("candidates", 0, "content", "parts")).to_series()), own)
+
+
+def _any_given(*values: pl.Expr) -> pl.Expr:
+    return pl.any_horizontal(value.is_not_null() for value in values)
+
+
+_IS_COMPLETION = pl.col("object").is_in(["chat.completion", "text_completion"])
+# Each is told by signs that a reply which happens to be JSON would not have.
+_BODIES: list[tuple[pl.Expr, Callable[[pl.DataFrame], pl.DataFrame]]] = [
+    (
+        _any_given(*(at("choices", 0, "message", key) for key in ("role", "content", "tool_calls", "refusal")))
+        | _IS_COMPLETION & (at("choices", 0, "text").is_not_null() | (pl.col("choices").list.len() == 0)),
+        _chat_completion,
+    ),
+    ((pl.col("object") == "response") & (given("output") | given("error")), _responses),
+    (pl.col("role") == "assistant", _message),
+    (given("stopReason") & given("output"), _converse),
+    (
+        _any_given(
+            at("candidates", 0, "finishReason"),
+            at("candidates", 0, "content", "parts"),
+            at("promptFeedback", "blockReason"),
+        )
+        | given("usageMetadata"),
+        _gemini,
+    ),
+]
+
+
+def read_body(bodies: pl.Series) -> pl.DataFrame:
+    """From structs of the shape `BODY`. `understood` is null where a body is none of the known ones."""
+    body = bodies.struct.unnest()
+    found, unclaimed = [facts(body)], pl.repeat(True, body.height, eager=True)
+    for signs, read in _BODIES:
+        claimed = unclaimed & body.select(signs.fill_null(False)).to_series()
+        if claimed.any():
+            found.append(only_where(claimed, read(body)))
+            unclaimed &= ~claimed
+        if not unclaimed.any():
+            break
+    return first_understood(*found)
+
+
+def first_understood(*frames: pl.DataFrame) -> pl.DataFrame:
+    """For each row, the facts of the first frame that made something of it."""
+    result, *others = [frame for frame in frames if frame["understood"].null_count() < frame.height] or frames[:1]
+    for other in others:
+        mine = result["understood"].is_not_null()
+        result = pl.DataFrame([series.zip_with(mine, other[series.name]) for series in result])
+    return result
+
+
+def read_logged(texts: pl.Series, plain_json_is_a_reply: bool = True) -> pl.DataFrame:
+    """What an application logged as a model's output: a body, a message, a list of items, or the reply itself."""
+    documents = embedded(texts)
+    item = {
+        "type": TEXT,
+        "role": TEXT,
+        "call_id": TEXT,
+        "summary": JSON,
+        "signature": TEXT,
+        "text": TEXT,
+        "input": JSON,
+    }
+    listed = (
+        documents.to_frame("text")
+        .select(pl.when(pl.col("text").str.starts_with("{")).then("[" + pl.col("text") + "]").otherwise("text"))
+        .to_series()
+    )
+    first = pl.DataFrame({"items": project(listed, [item]), "is_list": documents.str.starts_with("[")}).with_columns(
+        item=at("items", 0)
+    )
+    kind = at("item", "type")
+    is_items = first.select(
+        (kind == "message") & (at("item", "role") == "assistant") & pl.col("is_list")
+        | (kind == "reasoning") & at("item", "summary").is_not_null()
+        | (kind == "function_call") & at("item", "call_id").is_not_null()
+        | pl.col("is_list") & _any_given(*(pl.when(kind == name).then(at("item", key)) for name, key in (("thinking", "signature"), ("tool_use", "input"))))
+    ).to_series().fill_null(False)  # fmt: skip
+    as_items = only_where(is_items, read_content(masked(listed, is_items)))
+    as_body = read_body(project(listed, [BODY]).list.first())
+    is_reply = texts.is_not_null() & (documents.is_null() | plain_json_is_a_reply)
+    return first_understood(
+        as_items, as_body, only_where(is_reply, facts(texts.to_frame("text"), reply=texts, understood=True))
+    )
+
+
+_CHUNK = {
+    "type": TEXT,
+    "index": "BIGINT",
+    "delta": {"text": TEXT, "partial_json": TEXT, "stop_reason": TEXT},
+    "content_block": {"type": TEXT, "name": TEXT},
+    "generation": TEXT,
+    "stop_reason": TEXT,
+    "outputText": TEXT,
+    "completionReason": TEXT,
+    "results": [{"outputText": TEXT, "completionReason": TEXT}],
+    "outputs": [{"text": TEXT, "stop_reason": TEXT}],
+    "amazon-bedrock-invocationMetrics": {"invocationLatency": NUMBER},
+}
+
+
+def read_bedrock_native(documents: pl.Series) -> pl.DataFrame:
+    """Streams of events, and the bodies of Llama, Titan and Mistral, which are like a stream of one."""
+    listed = pl.select(
+        pl.when(documents.str.starts_with("{")).then("[" + documents + "]").otherwise(documents)
+    ).to_series()
+    chunks = project(listed, [_CHUNK]).to_frame("chunk").with_row_index("row").explode("chunk").unnest("chunk")
+    text = pl.coalesce(
+        at("delta", "text"), "generation", "outputText", at("results", 0, "outputText"), at("outputs", 0, "text")
+    )
+    stop = pl.coalesce(
+        at("delta", "stop_reason"),
+        "stop_reason",
+        "completionReason",
+        at("results", 0, "completionReason"),
+        at("outputs", 0, "stop_reason"),
+    )
+    chunks = chunks.with_columns(text=text, stop=stop)
+    by_row = chunks.group_by("row").agg(
+        understood=given("text").any() | (pl.col("type") == "message_start").any(),
+        failed=(pl.col("type") == "error").any(),
+        texts=pl.col("text").drop_nulls(),
+        finish_reason=pl.col("stop").drop_nulls().last(),
+        latency_ms=at("amazon-bedrock-invocationMetrics", "invocationLatency").max(),
+    )
+    calls = chunks.group_by("row", "index", maintain_order=True).agg(
+        name=at("content_block", "name").drop_nulls().first(), arguments=at("delta", "partial_json").str.join("")
+    )
+    calls = (
+        calls.drop_nulls("name")
+        .group_by("row")
+        .agg(tool_calls=pl.struct("name", pl.col("arguments").replace("", "{}")))
+    )
+    found = documents.to_frame("document").with_row_index("row")
+    for each in (by_row, calls):
+        found = found.join(each, on="row", how="left", maintain_order="left")
+    reply = pl.when(pl.col("texts").list.len() > 0).then(pl.col("texts").list.join(""))
+    own = {name: pl.col(name) for name in ("understood", "failed", "finish_reason", "latency_ms")}
+    return only_where(
+        found["understood"], facts(found, reply=reply, tool_calls=pl.col("tool_calls").cast(TOOL_CALLS), **own)
+    )

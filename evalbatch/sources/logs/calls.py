@@ -1,0 +1,156 @@
+"""What envelopes and bodies find out about each model call, and the standard columns that follow from it."""
+
+from typing import Any
+
+import polars as pl
+
+from evalbatch.values import duck, exact
+from evalbatch.values.column import Kind, masked
+from evalbatch.values.decode import decode
+
+# Leaves of a shape. TEXT gives a string's content and any other value's JSON, so it reads an
+# object alike whether the export nested it or quoted it.
+TEXT, JSON, NUMBER = "VARCHAR", "JSON", "DOUBLE"
+
+TOOL_CALLS = pl.List(pl.Struct({"name": pl.String, "arguments": pl.String}))
+FACTS: dict[str, Any] = {
+    "understood": pl.Boolean,
+    "not_llm": pl.Boolean,
+    "failed": pl.Boolean,
+    "not_recorded": pl.Boolean,
+    "refused": pl.Boolean,
+    "blocked": pl.Boolean,
+    "id": pl.String,
+    "reply": pl.String,
+    "tool_calls": TOOL_CALLS,
+    "model": pl.String,
+    "finish_reason": pl.String,
+    "input_tokens": pl.Float64,
+    "output_tokens": pl.Float64,
+    "latency_ms": pl.Float64,
+    "timestamp": pl.Datetime("us", "UTC"),
+}
+
+_TRUNCATED = ["length", "max_tokens", "max_output_tokens", "model_context_window_exceeded"]
+_BLOCKED = [
+    *("content_filter", "content_filtered", "guardrail_intervened", "safety", "recitation", "blocklist"),
+    *("prohibited_content", "spii", "image_safety", "model_armor"),
+]
+_FAILED = ["error", "malformed_function_call", "malformed_model_output", "malformed_tool_use"]
+
+
+def project(documents: pl.Series, shape: Any) -> pl.Series:
+    """The parts of valid JSON that a shape names. Where a part is absent or of another type, it is null."""
+    frame = documents.to_frame("text")
+    return duck.select(frame, f"json_transform(text, {duck.quote_text(exact.dump(shape))}) as record").to_series()
+
+
+def embedded(texts: pl.Series) -> pl.Series:
+    """Those of the texts that are JSON objects or arrays, fit for `project`."""
+    return decode(masked(texts, texts.str.contains(r"^\s*[\[{]").fill_null(False)), ()).root.text_of(
+        Kind.OBJECT, Kind.ARRAY
+    )
+
+
+def fields(documents: pl.Series, shape: dict[str, Any]) -> pl.DataFrame:
+    return project(documents, shape).struct.unnest()
+
+
+def at(*steps: str | int) -> pl.Expr:
+    """`at("choices", 0, "message")`."""
+    value = pl.col(str(steps[0]))
+    for step in steps[1:]:
+        value = value.list.get(step, null_on_oob=True) if isinstance(step, int) else value.struct.field(step)
+    return value
+
+
+def given(name: str) -> pl.Expr:
+    return pl.col(name).is_not_null()
+
+
+def unless_empty(name: str) -> pl.Expr:
+    return pl.col(name).replace("", None)
+
+
+def facts(frame: pl.DataFrame, **found: pl.Expr | pl.Series | bool) -> pl.DataFrame:
+    """A frame of `FACTS`; those not given are null."""
+    frame = frame.with_columns(**{f"${name}": value for name, value in found.items()})
+    return frame.with_columns(
+        (pl.col(f"${name}") if name in found else pl.lit(None)).cast(dtype).alias(name) for name, dtype in FACTS.items()
+    ).select(list(FACTS))
+
+
+def merged(*frames: pl.DataFrame) -> pl.DataFrame:
+    """Of each fact, the first that is known. A flag holds if any frame raises it, and `understood` if none denies it."""
+
+    def merge(name: str) -> pl.Series:
+        result, *others = [frame[name] for frame in frames if frame[name].null_count() < frame.height] or [
+            frames[0][name]
+        ]
+        for other in others:
+            if name == "understood":
+                result = result.fill_null(True) & other.fill_null(True) & (result.is_not_null() | other.is_not_null())
+            else:
+                result = (
+                    result.fill_null(False) | other
+                    if FACTS[name] == pl.Boolean
+                    else result.zip_with(result.is_not_null(), other)
+                )
+        return result.alias(name)
+
+    return pl.DataFrame([merge(name) for name in FACTS])
+
+
+def only_where(condition: pl.Series, frame: pl.DataFrame) -> pl.DataFrame:
+    keep = condition.fill_null(False)
+    return frame if keep.all() else pl.DataFrame([masked(series, keep) for series in frame])
+
+
+def moment(value: pl.Expr) -> pl.Expr:
+    """From ISO text, UTC unless it says otherwise, or from an epoch in seconds, ms, µs or ns."""
+    text = value.cast(pl.String)
+    epoch = text.cast(pl.Float64, strict=False)
+    micros = epoch * pl.when(epoch < 1e11).then(1e6).when(epoch < 1e14).then(1e3).when(epoch < 1e17).then(
+        1.0
+    ).otherwise(1e-3)
+    iso = text.str.replace(" ?UTC$", "Z").str.replace(" ", "T").str.replace(r"(:\d\d:\d\d(?:\.\d+)?)Z?$", "${1}+00:00")
+    return pl.coalesce(
+        micros.round().cast(pl.Int64, strict=False).cast(pl.Datetime("us", "UTC")),
+        iso.str.to_datetime("%Y-%m-%dT%H:%M:%S%.f%#z", time_unit="us", time_zone="UTC", strict=False),
+    )
+
+
+def span(start: pl.Expr, end: pl.Expr) -> dict[str, pl.Expr]:
+    return {"timestamp": moment(start), "latency_ms": (moment(end) - moment(start)).dt.total_microseconds() / 1000}
+
+
+def standard_columns(calls: pl.DataFrame) -> pl.DataFrame:
+    finish = pl.col("finish_reason").str.to_lowercase()
+    called = pl.col("tool_calls").list.len() > 0
+    outcome = (
+        pl.when("not_llm").then(pl.lit("not_llm"))
+        .when(pl.col("failed") | finish.is_in(_FAILED)).then(pl.lit("error"))
+        .when("not_recorded").then(pl.lit("not_recorded"))
+        .when(~pl.col("understood").fill_null(False)).then(pl.lit("unreadable"))
+        .when(pl.col("refused") | (finish == "refusal")).then(pl.lit("refusal"))
+        .when(pl.col("blocked") | finish.is_in(_BLOCKED)).then(pl.lit("blocked"))
+        .when(finish.is_in(_TRUNCATED)).then(pl.lit("truncated"))
+        .when(called).then(pl.lit("tool_call"))
+        .when(given("reply")).then(pl.lit("ok"))
+        .otherwise(pl.lit("no_reply"))
+    )  # fmt: skip
+    has_text = pl.col("outcome").is_in(["ok", "truncated", "tool_call", "blocked"]) & ~(
+        called & (pl.col("reply") == "")
+    ).fill_null(False)
+    return calls.with_columns(outcome=outcome).select(
+        "id",
+        pl.when(has_text).then("reply").alias("reply"),
+        "outcome",
+        pl.col("tool_calls").fill_null(pl.lit([], TOOL_CALLS)),
+        "model",
+        "finish_reason",
+        pl.col("input_tokens", "output_tokens").cast(pl.Int64, strict=False),
+        "latency_ms",
+        "timestamp",
+        day=pl.col("timestamp").dt.date(),
+    )

@@ -1,0 +1,53 @@
+"""The scorecard file: sorted block YAML with no timestamps, so that its diff shows just what changed."""
+
+import io
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+
+from evalbatch.errors import EvalbatchError
+from evalbatch.store.files import write_atomically
+from evalbatch.suite.model import data_hash
+
+FORMAT_VERSION = 1
+_HEADER = "# Written by `evalbatch scorecard update`. Commit it, and do not edit it.\n"
+
+Card = dict[str, Any]
+
+
+class Edited(EvalbatchError):
+    """The file is not as `update` wrote it."""
+
+
+def _yaml() -> YAML:
+    yaml = YAML(typ="safe", pure=True)
+    yaml.default_flow_style, yaml.width = False, 10_000
+    yaml.representer.ignore_aliases = lambda _: True
+    return yaml
+
+
+def write_card(path: Path, card: Card) -> None:
+    card = card | {"format_version": FORMAT_VERSION}
+    text = io.StringIO()
+    _yaml().dump(card | {"checksum": data_hash(card)}, text)
+    write_atomically(path, (_HEADER + text.getvalue()).encode())
+
+
+def read_card(path: Path) -> Card:
+    try:
+        card = _yaml().load(path.read_bytes())
+    except OSError as error:
+        raise EvalbatchError(f"Cannot read the scorecard {path}: {error.strerror}.") from None
+    except YAMLError:
+        card = None
+    if isinstance(card, dict) and isinstance(version := card.get("format_version"), int) and version > FORMAT_VERSION:
+        raise EvalbatchError(
+            f"{path} has format version {version}, and this evalbatch reads up to {FORMAT_VERSION}. Upgrade evalbatch."
+        )
+    with suppress(TypeError):  # keys that an edit left of mixed types cannot be sorted
+        if isinstance(card, dict) and card.pop("checksum", None) == data_hash(card):
+            return card
+    raise Edited(f"{path} is not a scorecard as `scorecard update` wrote it: it is empty, edited or of another kind.")

@@ -1,0 +1,39 @@
+import logging
+import sys
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from evalbatch.cli import main
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=25, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL", "EVALBATCH_CACHE", "FORCE_COLOR"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("EVALBATCH_DEBUG", "1")
+
+
+@pytest.fixture
+def cli(capfd, monkeypatch):
+    """Runs the command line in this process."""
+    logger = logging.getLogger("evalbatch")
+    for setting in ("handlers", "propagate", "level"):
+        monkeypatch.setattr(logger, setting, getattr(logger, setting))
+
+    def call(*arguments):
+        monkeypatch.setattr(sys, "argv", ["evalbatch", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        sys.stdout.flush()
+        out, err = capfd.readouterr()
+        return SimpleNamespace(code=stop.value.code or 0, out=out, err=err)
+
+    return call

@@ -1,0 +1,72 @@
+"""What the tests share."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+import evalbatch
+
+ROOT = Path(__file__).parent.parent
+FIXTURES = ROOT / "tests" / "fixtures"
+SHARED = ROOT.parent / "shared"
+
+
+def public(name):
+    """Third-party test data, which is kept beside the project and not in it."""
+    path = SHARED / "public" / name
+    if not path.exists():
+        pytest.skip(f"the public test data {name} is not beside the project")
+    return path
+
+
+def read_jsonl(path):
+    return [json.loads(line) for line in Path(path).read_text("utf-8").split("\n") if line]
+
+
+def write_jsonl(path, records):
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(json.dumps(record) + "\n" for record in records), "utf-8")
+    return path
+
+
+def write_suite(path, **suite):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_text(json.dumps(suite, indent=1), "utf-8")
+    return Path(path)
+
+
+def one_rule(rule, **suite):
+    return {"rules": [{"name": "r", **rule}], **suite}
+
+
+def verdicts(rule, replies, **columns):
+    frame = pl.DataFrame({"reply": pl.Series(replies, dtype=pl.String), **columns})
+    return evalbatch.score(frame, one_rule(rule))["rule_r"].to_list()
+
+
+def run_records(suite, records, **options):
+    """In the test's own folder, through a JSONL file."""
+    return evalbatch.run(suite, write_jsonl("records.jsonl", records), **options)
+
+
+def reasons(rule, replies, **columns):
+    """For each reply its reason, or None where the rule did not fail."""
+    records = [
+        {"id": at, "reply": reply, **{name: values[at] for name, values in columns.items()}}
+        for at, reply in enumerate(replies)
+    ]
+    found = dict(run_records(one_rule(rule), records).sql("select id::int, reason from failures").rows())
+    return [found.get(at) for at in range(len(replies))]
+
+
+def command(*arguments):
+    return [sys.executable, "-m", "evalbatch", *map(str, arguments)]
+
+
+def cli_process(*arguments, **options):
+    return subprocess.run(command(*arguments), capture_output=True, text=True, timeout=120, check=False, **options)
