@@ -1,3 +1,3 @@
-from evalbatch.cli import main
+from evalbatch.cli import start
 
-main()
+start()

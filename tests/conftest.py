@@ -6,6 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from evalbatch.cli import main
+from tests.chat_server import KEY, chat_server
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=25, suppress_health_check=list(HealthCheck)
@@ -37,3 +38,11 @@ def cli(capfd, monkeypatch):
         return SimpleNamespace(code=stop.value.code or 0, out=out, err=err)
 
     return call
+
+
+@pytest.fixture
+def server(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    with chat_server() as state:
+        yield state

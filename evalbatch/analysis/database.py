@@ -74,8 +74,9 @@ class Database:
         try:
             # Defining a view opens its files, so only those that the query may use are defined.
             everything = re.search(r"(?i)^\s*show\b|information_schema|duckdb_", sql)
+            words = set(re.findall(r"\w+", re.sub(r"(?m)^\s*--.*", "", sql.lower())))
             for view in VIEWS:
-                if view not in self._defined and (everything or re.search(rf"(?i)\b{view}\b", sql)):
+                if view not in self._defined and (everything or view in words):
                     self.define(view, view_sql(view, self.runs))
             yield
         except duckdb.Error as error:

@@ -31,9 +31,10 @@ def first_faults(*faults: Faults) -> Faults:
     if not found:
         return FAULTS.to_frame()
     joined = pl.concat(found)
-    if len(found) == 1 and (joined["row"].cast(pl.Int64).diff().fill_null(1) > 0).all():
+    if len(found) == 1 and (joined["row"][1:] > joined["row"][:-1]).all():
         return joined
-    return joined.group_by("row").agg(pl.col("reason").first(), pl.col("blind").any()).sort("row")
+    firsts = joined.filter(pl.col("row").is_first_distinct()).sort("row")
+    return firsts.with_columns(blind=pl.col("row").is_in(joined["row"].filter(joined["blind"]).implode()))
 
 
 class Reading(Enum):

@@ -39,7 +39,7 @@ class Json(ValueCheck):
         if self.type is None and "type" not in self.model_fields_set:
             return FAULTS.to_frame()
         kind = _KINDS[self.type or "null"]  # YAML reads a bare `null` as no value
-        holds, wanted = kind == KIND, KIND_NAMES[kind]
+        holds, wanted = KIND.eq(kind), KIND_NAMES[kind]
         if self.type == "integer":
             number = TEXT.cast(pl.Float64, strict=False)
             holds, wanted = holds & (number == number.floor()), "a whole number"

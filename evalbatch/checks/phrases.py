@@ -1,5 +1,6 @@
 """`contains`, `forbids`, `starts_with` and `ends_with`: literal phrases in text."""
 
+from functools import lru_cache
 from typing import ClassVar, Literal
 
 import polars as pl
@@ -17,6 +18,24 @@ _MAY_START, _MAY_END = "\ufdd0", "\ufdd1"
 _PHRASES_PER_REGEX = 200
 
 
+def _canonical(texts: pl.Series, case_sensitive: bool) -> pl.Series:
+    texts = unicode.normal(texts) if case_sensitive else unicode.folded(texts)
+    return texts.str.replace_many(_STRAIGHT).str.replace_all(r"\s{2,}|[^\S ]", " ")
+
+
+@lru_cache(maxsize=1000)
+def _occurs(phrases: tuple[str, ...], case_sensitive: bool, whole_word: bool) -> pl.Expr:
+    forms = {straight: f"[{all_forms}]" for straight, all_forms in _QUOTES.items()} | {" ": r"\s+"}
+    patterns = [
+        "".join(forms.get(character) or pl.escape_regex(character) for character in phrase)
+        for phrase in _canonical(pl.Series(phrases), case_sensitive)
+    ]
+    start, end = (r"(?:^|\W)", r"(?:\W|$)") if whole_word else ("", "")
+    flags = "" if case_sensitive else "(?i)"
+    groups = (patterns[at : at + _PHRASES_PER_REGEX] for at in range(0, len(patterns), _PHRASES_PER_REGEX))
+    return pl.any_horizontal(TEXT.str.contains(f"{flags}{start}(?:{'|'.join(group)}){end}") for group in groups)
+
+
 class _Phrases(ValueCheck):
     phrases: RowTexts
     case_sensitive: bool = False
@@ -25,31 +44,19 @@ class _Phrases(ValueCheck):
     def lanes(self, values: Values) -> dict[str, pl.Series]:
         return {"text": values.normal if self.case_sensitive else values.caseless}
 
-    def _canonical(self, texts: pl.Series) -> pl.Series:
-        texts = unicode.normal(texts) if self.case_sensitive else unicode.folded(texts)
-        return texts.str.replace_many(_STRAIGHT).str.replace_all(r"\s{2,}|[^\S ]", " ")
-
     def _occurs(self, phrases: list[str]) -> pl.Expr:
         """Whether any of the fixed phrases occurs."""
-        forms = {straight: f"[{all_forms}]" for straight, all_forms in _QUOTES.items()} | {" ": r"\s+"}
-        patterns = [
-            "".join(forms.get(character) or pl.escape_regex(character) for character in phrase)
-            for phrase in self._canonical(pl.Series(phrases))
-        ]
-        start, end = (r"(?:^|\W)", r"(?:\W|$)") if self.whole_word else ("", "")
-        flags = "" if self.case_sensitive else "(?i)"
-        groups = (patterns[at : at + _PHRASES_PER_REGEX] for at in range(0, len(patterns), _PHRASES_PER_REGEX))
-        return pl.any_horizontal(TEXT.str.contains(f"{flags}{start}(?:{'|'.join(group)}){end}") for group in groups)
+        return _occurs(tuple(phrases), self.case_sensitive, self.whole_word)
 
     def _first_phrase(self, subject: Subject, occurring: bool) -> pl.Series:
         """For each row, the first of its phrases that occurs (or that does not), or null."""
         frame = subject.frame.with_columns(phrases=self.option("phrases"))
         pairs = (
-            frame.select(text=self._canonical(frame["text"]), phrase="phrases")
+            frame.select(text=_canonical(frame["text"], self.case_sensitive), phrase="phrases")
             .with_row_index("place")
             .explode("phrase")
         )
-        text, phrase = pairs["text"], self._canonical(pairs["phrase"])
+        text, phrase = pairs["text"], _canonical(pairs["phrase"], self.case_sensitive)
         occurs = text.str.contains(pl.lit(phrase), literal=True)
         if self.whole_word:
             hits = occurs.arg_true()

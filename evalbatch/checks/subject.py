@@ -11,7 +11,7 @@ from pydantic import model_validator
 from evalbatch.checks.base import FAULTS, Check, Faults, Reading, Rows, Sight, Target, first_faults
 from evalbatch.checks.options import Column, PerRow, RowCount
 from evalbatch.values import exact
-from evalbatch.values.column import KIND, KIND_NAMES, TEXT, Kind, Values, masked
+from evalbatch.values.column import KIND, KIND_NAMES, TEXT, Kind, Values, filtered, masked
 from evalbatch.values.decode import elements
 
 _SHOWN_CHARACTERS = 60
@@ -42,14 +42,15 @@ class Subject:
     is_reply: bool  # the whole reply, and not a field or a column
 
     def where(self, keep: pl.Expr | pl.Series) -> Self:
-        return replace(self, frame=self.frame.filter(keep))
+        mask = keep if isinstance(keep, pl.Series) else self.frame.select(keep).to_series()
+        return replace(self, frame=filtered(self.frame, mask))
 
     def with_columns(self, **columns: pl.Expr | pl.Series) -> Self:
         return replace(self, frame=self.frame.with_columns(**columns))
 
     def faults(self, holds: pl.Expr | pl.Series, reason: str, *details: pl.Expr | str, blind: bool = False) -> Faults:
         """The rows where `holds` is not true. Each `{}` of `reason` takes a detail; the label goes first."""
-        failed = self.frame.filter(~holds.fill_null(False))
+        failed = self.where(~holds.fill_null(False)).frame
         if failed.is_empty():
             return FAULTS.to_frame()
         filled = [
@@ -145,7 +146,7 @@ class ValueCheck(Check):
             if unusable.any():
                 blind.append(_why_no_option(given, owners.filter(unusable), column, holds))
                 active &= ~unusable
-        subject = subject if active.all() else subject.where(active)
+        subject = subject.where(active)
         return first_faults(*blind, *([self.examine(subject)] if subject.frame.height else []))
 
 

@@ -1,19 +1,36 @@
 """Arguments in, one library call, exit code out."""
 
+import gc
 import logging
 import os
 import sys
+from contextlib import suppress
 
 from evalbatch.cli import authoring, reading, scoring
 from evalbatch.cli.app import app, note
 from evalbatch.errors import EvalbatchError, first_line
 
-__all__ = ["app", "authoring", "main", "reading", "scoring"]
+__all__ = ["app", "authoring", "main", "reading", "scoring", "start"]
 
 
 class _Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         note(f"Warning: {record.getMessage()}" if record.levelno > logging.INFO else record.getMessage())
+
+
+def start() -> None:
+    """The program's entry. It skips costs that only a long-lived process has reason to pay."""
+    # Importing the engines makes many objects and no garbage.
+    gc.set_threshold(20_000)
+    # Polars' allocator would hand each batch's memory back to the system, and then fault it in again.
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "oversize_threshold:0,dirty_decay_ms:2000")
+    try:
+        main()
+    except SystemExit as stop:
+        with suppress(OSError):
+            sys.stdout.flush()
+        # Every file is closed by now, and freeing the engines' memory piece by piece takes a tenth of a second.
+        os._exit(int(stop.code or 0))
 
 
 def main() -> None:

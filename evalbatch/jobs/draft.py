@@ -132,7 +132,7 @@ def _sample(patterns: list[str]) -> tuple[str | None, Sample]:
     pieces = _first_pieces(patterns, None)
     table = to_table(pieces) if pieces else None
     if table is None or not table.columns or not table.origin["problem"].null_count():
-        problem = table.origin["problem"].drop_nulls().first() if table and table.height else None
+        problem = table.origin["problem"][0] if table and table.height else None
         raise InputError(f"No readable record in {', '.join(patterns)}: {problem or 'it is empty'}.")
     own = _flattened(table)
     log_format = recognise_format(table.columns)
@@ -284,7 +284,7 @@ def _json_rules(documents: list[Any], columns: Sample) -> list[str]:
     usual = "object" if len(objects) >= sum(isinstance(each, list) for each in documents) else "array"
     rules, names = [f"- {{name: parses, check: json, type: {usual}, blocking: true}}"], {"parses"}
     for key, count in Counter(key for each in objects for key in each).most_common(20) if usual == "object" else ():
-        values = [each.get(key) if isinstance(each, dict) else None for each in documents]
+        values: list[Any] = [each.get(key) if isinstance(each, dict) else None for each in documents]
         kinds = Counter(_TYPE_NAMES[type(value)] for value in values if value is not None)
         if count * 2 <= len(objects) or not kinds:
             continue

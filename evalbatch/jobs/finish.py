@@ -76,7 +76,7 @@ def finish(
         parts=len(parts),
         outcomes=dict(sorted(outcomes.items(), key=lambda item: (-item[1], item[0]))),
         gates=[],
-        baseline=baseline and str(baseline.path),
+        baseline=str(baseline.path) if baseline else None,
         rules=[_rule_info(suite, place, column_of, judged) for place in range(len(suite.rules))],
         segments={name: column_of(name) for name in suite.segments},
         correctors={corrector.name: column_of(corrector.column) for corrector in suite.correctors},
@@ -142,7 +142,7 @@ def _add_missing_rows(work: Path, scorer: Scorer, names: dict[Source, str]) -> l
             raise InputError(f"{message} Check `expectations.key` and `input.case`.")
         log.warning(message)
     missing = (~marked(answered, len(keys))).arg_true()
-    parts = []
+    parts: list[Part] = []
     for start in () if ignore else range(0, len(missing), _MISSING_ROWS_PER_PART):
         name = f"part-missing-{len(parts):06}.parquet"
         write_part(work, name, scorer.score_missing(missing.slice(start, _MISSING_ROWS_PER_PART)), names, [], [])

@@ -5,6 +5,7 @@ import os
 import random
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -131,11 +132,12 @@ def _backoff(attempt: int) -> float:
 
 
 def _wait_asked(headers: Any) -> float | None:
-    for read in (
+    readings: tuple[Callable[[], float], ...] = (
         lambda: float(headers["retry-after-ms"]) / 1000,
         lambda: float(headers["retry-after"]),
         lambda: email.utils.parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time(),
-    ):
+    )
+    for read in readings:
         with suppress(KeyError, ValueError):
             return seconds if (seconds := read()) > 0 else None
     return None
@@ -156,7 +158,7 @@ def _error_message(body: str) -> str:
 def _read_answer(body: str, latency_ms: int) -> Answer:
     document = exact.parse(body) if exact.parses(body) else None
     match document:
-        case {"choices": [{"message": dict(message)} as choice, *_]}:
+        case {"choices": [{"message": dict(message)} as choice, *_], **rest}:
             pass
         case _:
             return Answer(
@@ -177,7 +179,7 @@ def _read_answer(body: str, latency_ms: int) -> Answer:
     outcome = (
         "refusal" if message.get("refusal") else {"length": "truncated", "content_filter": "blocked"}.get(str(finish))
     )
-    usage = document["usage"] if isinstance(document.get("usage"), dict) else {}
+    usage = rest["usage"] if isinstance(rest.get("usage"), dict) else {}
     tokens = [
         count if isinstance(count := usage.get(name), int) else None for name in ("prompt_tokens", "completion_tokens")
     ]

@@ -34,13 +34,15 @@ class Scorer:
         places = self.expectations.places_of(records.core["case_id"]) if self.expectations else None
         rows = BatchRows(records, places, self.names, self.expectations)
         # Why a row fails every rule, whatever they say.
-        doomed = masked("unreadable record: " + records.core["problem"], records.core["problem"].is_not_null())
+        problem = records.core["problem"]
+        broken = problem.is_not_null().arg_true()
+        doomed = patched(problem, broken, "unreadable record: " + problem.gather(broken))
         if self.suite.input.filter:
             kept = rows.evaluate(self.suite.input.filter)
             doomed = doomed.fill_null("the filter cannot be evaluated: " + kept["error"])
             keep = kept["value"].fill_null(False) | doomed.is_not_null()
             rows, doomed = rows.filter(keep), doomed.filter(keep)
-        rejects = records.core.drop_nulls("problem").select("source_file", "source_line", "raw", reason="problem")
+        rejects = records.core[broken].select("source_file", "source_line", "raw", reason="problem")
         filtered = records.not_calls + records.core.height - rows.height
         answered = None if places is None else places.drop_nulls().unique()
         return Scored(self._verdicts(rows, doomed), self._kept(rows), rejects, filtered, answered)
@@ -76,7 +78,9 @@ class Scorer:
             applies, reason = self._applicability(rule, rows, missing)
             if doomed.null_count() < rows.height:
                 applies, reason = applies | doomed.is_not_null(), doomed.fill_null(reason)
-            reason = reason.fill_null(masked(rows.no_reply if missing else blocked_by, applies))
+            if missing or blocked_by.null_count() < rows.height:
+                unchecked = masked(rows.no_reply if missing else blocked_by, applies)
+                reason = unchecked if reason.null_count() == rows.height else reason.fill_null(unchecked)
             active = applies & reason.is_null()
             if active.any():
                 faults = rule.check.faults(rows, Target(), active)
@@ -114,9 +118,8 @@ def totals(suite: Suite) -> list[pl.Expr]:
     verdicts = [(pl.col(verdict_column(rule.name)), rule) for rule in suite.rules]
 
     def total(earned: list[pl.Expr]) -> pl.Expr:
-        points = pl.sum_horizontal(
-            each.cast(dtype) * rule.points for each, rule in zip(earned, suite.rules, strict=True)
-        )
+        worth = (each if rule.points == 1 else each.cast(dtype) * rule.points for each, rule in zip(earned, suite.rules, strict=True))
+        points = pl.sum_horizontal(worth).cast(dtype)
         return points if dtype == pl.Int64 else points.round(9)
 
     checked = pl.any_horizontal(verdict.is_not_null() for verdict, rule in verdicts if rule.check.is_code)

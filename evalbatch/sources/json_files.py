@@ -45,7 +45,8 @@ def count_line_ends(file: InputFile, start: int, end: int) -> int:
     with file.open() as stream:
         stream.seek(start)
         for position in range(start, end, 2**18):
-            count += stream.read(min(2**18, end - position)).count(b"\n")
+            block = stream.read(min(2**18, end - position))
+            count += len(block) - len(block.replace(b"\n", b""))  # several times faster than `count`
     return count
 
 
@@ -58,9 +59,9 @@ def read_lines(
             stream.seek(start)
             _skip_line(stream)
         while end is None or stream.tell() <= end:
-            data = stream.read(batch_bytes if end is None else end - stream.tell())
+            data = stream.read(batch_bytes if end is None else _through_line_at(stream, end))
             begun = len(data) - data.rfind(b"\n") - 1
-            rest = stream.readline(MAX_RECORD_BYTES + 2 - begun)
+            rest = stream.readline(MAX_RECORD_BYTES + 2 - begun) if begun else b""
             if not data and not rest:
                 return
             if begun + len(rest.rstrip(b"\r\n")) > MAX_RECORD_BYTES:
@@ -79,6 +80,17 @@ def read_lines(
             if end is not None:
                 return
             first_line += data.count(b"\n")
+
+
+def _through_line_at(stream: IO[bytes], position: int) -> int:
+    """The bytes from here to the end of the line at `position`, if that is near: reading them at once saves a copy."""
+    here = stream.tell()
+    if position >= stream.seek(0, io.SEEK_END):
+        return stream.tell() - stream.seek(here)
+    stream.seek(position)
+    size = position + len(stream.readline(2**16)) - here
+    stream.seek(here)
+    return size
 
 
 def _skip_line(stream: IO[bytes]) -> None:

@@ -12,8 +12,8 @@ from evalbatch.sources.files import InputFile, find_files
 from evalbatch.sources.json_files import split_lines
 from evalbatch.sources.pieces import Columns, Lines, Piece, stack
 from evalbatch.sources.slices import BATCH_BYTES, plan_tasks, read_task
-from evalbatch.values.column import Kind, Values, masked
-from evalbatch.values.decode import decode
+from evalbatch.values.column import Kind, Values, masked, patched
+from evalbatch.values.decode import Decoded, decode
 from evalbatch.values.paths import descend, parse_path, pluck
 
 
@@ -66,13 +66,14 @@ def concat_tables(tables: Sequence[Table]) -> Table:
 
 def _from_lines(lines: pl.DataFrame) -> Table:
     decoded = decode(masked(lines["raw"], lines["problem"].is_null()), None)
-    origin = rejecting(lines, line_problems(lines["raw"], decoded.problem))
+    origin = rejecting(lines, line_problems(decoded))
     return Table(origin, {keys[0]: values.pack() for keys, values in decoded.members.items()})
 
 
-def line_problems(lines: pl.Series, not_json: pl.Series) -> pl.Series:
-    not_object = pl.when(~lines.str.contains(r"^\s*\{")).then(pl.lit("the line is JSON, but not an object"))
-    return pl.select(pl.coalesce("the line is not JSON: " + pl.lit(not_json), not_object)).to_series()
+def line_problems(decoded: Decoded) -> pl.Series:
+    rows = (~decoded.root.is_kind(Kind.OBJECT)).arg_true()
+    problems = ("the line is not JSON: " + decoded.problem.gather(rows)).fill_null("the line is JSON, but not an object")
+    return patched(decoded.problem, rows, problems)
 
 
 def rejecting(origin: pl.DataFrame, problems: pl.Series) -> pl.DataFrame:

@@ -1,18 +1,19 @@
 """The Parquet parts of a run. Each carries its own receipt, so a part is either whole and counted or absent."""
 
-import io
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 import polars as pl
 
+from evalbatch.errors import first_line
 from evalbatch.scoring.names import Source
 from evalbatch.scoring.scorer import Scored
 from evalbatch.store.columns import Encoding, KeptColumn, common_type, converted, to_stored, too_wide_for_doubles
-from evalbatch.store.files import write_atomically
+from evalbatch.store.files import atomic_file
 from evalbatch.values.column import nulls
 
+_ROW_GROUP = 2**15
 _RECEIPT_KEY = "evalbatch.receipt"
 
 
@@ -50,10 +51,13 @@ def scan(paths: list[Path]) -> pl.LazyFrame:
 
 
 def write_parquet(frame: pl.DataFrame, path: Path, receipt: Receipt | None = None) -> None:
-    buffer = io.BytesIO()
     metadata = {_RECEIPT_KEY: msgspec.json.encode(receipt).decode()} if receipt else None
-    frame.write_parquet(buffer, compression_level=1, statistics=False, row_group_size=2**18, metadata=metadata)
-    write_atomically(path, buffer.getbuffer())
+    with atomic_file(path) as file:
+        try:
+            # Snappy's files are twice the size of zstd's, and make a whole run about a tenth faster.
+            frame.write_parquet(file, compression="snappy", statistics=False, row_group_size=_ROW_GROUP, metadata=metadata)
+        except pl.exceptions.ComputeError as error:  # how Polars reports a full disk
+            raise OSError(first_line(error)) from None
 
 
 def write_part(

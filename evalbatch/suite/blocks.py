@@ -109,7 +109,7 @@ class Generate(Options):
 class ScorecardFile(Options):
     """Where the scorecard is committed, and the files whose change makes it stale."""
 
-    path: FilePath = Field(default="scores.yaml", validate_default=True)  # type: ignore[assignment]
+    path: FilePath = Field(default="scores.yaml", validate_default=True)
     watch: Names = Field(default_factory=list)
 
 

@@ -5,13 +5,15 @@ from typing import Any
 from pydantic.json_schema import models_json_schema
 
 from evalbatch.checks.base import all_checks
+from evalbatch.checks.options import Options
 from evalbatch.suite.model import Suite
 from evalbatch.suite.rule import Rule
 
 
 def suite_json_schema() -> dict[str, Any]:
     checks = all_checks()
-    _, generated = models_json_schema([(model, "validation") for model in (Suite, *checks.values())])
+    models: list[type[Options]] = [Suite, *checks.values()]
+    _, generated = models_json_schema([(model, "validation") for model in models])
     definitions = _tidy(generated["$defs"])
     rule = definitions.pop(Rule.__name__)
     options = {name: definitions.pop(check.__name__) for name, check in checks.items()}

@@ -1,8 +1,9 @@
 """A column of JSON values, in which each row has a type of its own."""
 
+import operator
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, Final
 
 import polars as pl
@@ -32,7 +33,11 @@ KIND_NAMES: Final = {
     Kind.OBJECT: "an object",
     Kind.CELL: "text",
 }
+_FEW_ROWS: Final = 10_000
+_NO_KIND: Final = 255
 _KIND_OF_TYPE: Final = {type(None): 0, bool: 1, int: 2, float: 2, str: 3, list: 4, dict: 5}
+_OPENINGS = {'"': Kind.STRING, "{": Kind.OBJECT, "[": Kind.ARRAY, "n": Kind.NULL, "t": Kind.BOOLEAN, "f": Kind.BOOLEAN}
+_KIND_BY_FIRST_BYTE: Final = pl.Series([_OPENINGS.get(chr(byte), Kind.NUMBER) for byte in range(256)], dtype=pl.UInt8)
 
 # How `Values` travel inside a frame.
 PACKED: Final = pl.Struct({"$kind": pl.UInt8, "$text": pl.String})
@@ -52,12 +57,13 @@ class Values:
 
     @classmethod
     def missing(cls, height: int) -> "Values":
-        return cls.all_of(Kind.NULL, nulls(height, pl.String))
+        return cls(nulls(height, pl.UInt8), nulls(height, pl.String))
 
     @classmethod
     def all_of(cls, kind: int, text: pl.Series) -> "Values":
         """Values of one kind, missing where the text is null."""
-        return cls(pl.select(pl.when(text.is_not_null()).then(pl.lit(kind, pl.UInt8))).to_series(), text)
+        kinds = pl.Series([kind], dtype=pl.UInt8).new_from_index(0, len(text))
+        return cls(masked(kinds, text.is_not_null()), text)
 
     @classmethod
     def of(cls, series: pl.Series) -> "Values":
@@ -84,16 +90,7 @@ class Values:
     @classmethod
     def from_json(cls, texts: pl.Series) -> "Values":
         """From valid JSON texts that have no white space around them."""
-        starts = TEXT.str.starts_with
-        kind = (
-            pl.when(starts('"')).then(Kind.STRING)
-            .when(starts("{")).then(Kind.OBJECT)
-            .when(starts("[")).then(Kind.ARRAY)
-            .when(starts("n")).then(Kind.NULL)
-            .when(starts("t") | starts("f")).then(Kind.BOOLEAN)
-            .when(TEXT.is_not_null()).then(Kind.NUMBER)
-        )  # fmt: skip
-        kinds = texts.to_frame("text").select(kind.cast(pl.UInt8)).to_series()
+        kinds = _KIND_BY_FIRST_BYTE.gather(texts.cast(pl.Binary).bin.get(0))
         quoted = (kinds == Kind.STRING).arg_true()
         if len(quoted):
             texts = patched(texts, quoted, texts.gather(quoted).str.json_decode(pl.String))
@@ -124,18 +121,21 @@ class Values:
         return Values(patched(self.kind, rows, new.kind), patched(self.text, rows, new.text))
 
     def is_kind(self, *kinds: int) -> pl.Series:
-        found = self.kind == kinds[0]
-        for kind in kinds[1:]:
-            found |= self.kind == kind
-        return found.fill_null(False)
+        return reduce(operator.or_, (self._kind_or_none == kind for kind in kinds))
+
+    @cached_property
+    def _kind_or_none(self) -> pl.Series:
+        return self.kind.fill_null(_NO_KIND) if self.kind.has_nulls() else self.kind
 
     def is_null(self) -> pl.Series:
         """Null or missing: an input column does not tell the two apart."""
-        return self.kind.eq(Kind.NULL).fill_null(True)
+        return self.is_kind(Kind.NULL, _NO_KIND)
 
     def without_nulls(self) -> "Values":
-        rows = self.is_kind(Kind.NULL).arg_true()
-        return self.patched(rows, Values.missing(len(rows))) if len(rows) else self
+        if self.kind.min() != Kind.NULL:
+            return self
+        keep = ~self.is_null()
+        return Values(masked(self.kind, keep), masked(self.text, keep))
 
     def otherwise(self, other: "Values") -> "Values":
         rows = self.is_null().arg_true()
@@ -166,15 +166,18 @@ class Values:
         """The text, ready for a `(?i)` regex."""
         return unicode.caseless(self.text)
 
-    @cached_property
+    @property
     def cells_as_text(self) -> "Values":
         return Values(self.kind.replace(Kind.CELL, Kind.STRING), self.text) if self.has_cells else self
 
-    @cached_property
+    @property
     def cells_typed(self) -> "Values":
         """Each cell as the number, boolean, array or object that it spells, or else as text."""
-        if not self.has_cells:
-            return self
+        # Caching `self` would make a cycle, and a batch's memory would wait for the garbage collector.
+        return self._cells_typed if self.has_cells else self
+
+    @cached_property
+    def _cells_typed(self) -> "Values":
         rows = self.is_kind(Kind.CELL).arg_true()
         cells = self.text.gather(rows)
         bare = TEXT.str.strip_chars()
@@ -216,17 +219,26 @@ def json_objects(frame: pl.DataFrame, json_columns: Collection[str] = ()) -> pl.
 
 
 def nulls(height: int, dtype: pl.DataType | type[pl.DataType]) -> pl.Series:
-    return pl.Series(dtype=dtype).clear(height)
+    return pl.Series([None], dtype=dtype).new_from_index(0, height)
 
 
 def masked(series: pl.Series, keep: pl.Series) -> pl.Series:
     return series if keep.all() else series.zip_with(keep, nulls(1, series.dtype))
 
 
+def filtered(frame: pl.DataFrame, keep: pl.Series) -> pl.DataFrame:
+    """Unlike `DataFrame.filter`, this copies no text."""
+    return frame if keep.all(ignore_nulls=False) else pl.DataFrame([series.filter(keep) for series in frame])
+
+
 def patched(series: pl.Series, rows: pl.Series, new: pl.Series) -> pl.Series:
     """A copy with `new` at `rows`, which ascend."""
     if len(rows) == len(series):
         return new
+    if series.dtype == pl.String and len(rows) > _FEW_ROWS:
+        # `scatter` would copy the text, and `gather` only points to it.
+        places = pl.int_range(len(series) + len(new), dtype=pl.UInt32, eager=True)
+        return pl.concat([series, new], rechunk=True).gather(places[: len(series)].scatter(rows, places[len(series) :]))
     return series.clone().scatter(rows, new) if len(rows) else series
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import polars as pl
 
 from evalbatch.values import duck, exact, guard
-from evalbatch.values.column import TEXT, Kind, Values, masked, nulls, patched
+from evalbatch.values.column import TEXT, Kind, Values, filtered, marked, masked, nulls, patched
 
 Keys = tuple[str, ...]
 
@@ -30,14 +30,18 @@ class Decoded:
     texts: pl.Series
     problem: pl.Series  # why a text is not JSON; null where it is, and where there is no text
     members: dict[Keys, Values]
-    rewritten: tuple[pl.Series, list[Any]]  # the rows that the exact parser read, and what it found
+    proven_objects: pl.Series
+    parsed: tuple[pl.Series, list[Any]]  # the rows that the exact parser read, and what it found
 
     @cached_property
     def root(self) -> Values:
-        rows, documents = self.rewritten
-        proven = masked(self.texts, self.problem.is_null())
-        proven = patched(proven, rows, nulls(len(rows), pl.String)).str.strip_chars(_JSON_SPACE)
-        return Values.from_json(proven).patched(rows, Values.from_python(documents))
+        """Each whole document. An object's text may have white space around it."""
+        rows, documents = self.parsed
+        others = (self.problem.is_null() & ~self.proven_objects & ~marked(rows, len(self.texts))).arg_true()
+        values = Values.all_of(Kind.OBJECT, masked(self.texts, self.proven_objects))
+        if len(others):
+            values = values.patched(others, Values.from_json(self.texts.gather(others).str.strip_chars(_JSON_SPACE)))
+        return values.patched(rows, Values.from_python(documents))
 
 
 def decode(texts: pl.Series, wanted: Collection[Keys] | None) -> Decoded:
@@ -46,38 +50,40 @@ def decode(texts: pl.Series, wanted: Collection[Keys] | None) -> Decoded:
     `None` asks for every top-level key that any row has, and does not tell null from missing.
     """
     height = len(texts)
-    rest = pl.DataFrame({"text": texts}).with_row_index("row").drop_nulls()
-    problem = nulls(height, pl.String)
+    problem, proven_objects = nulls(height, pl.String), marked(pl.Series(dtype=pl.UInt32), height)
     members = {keys: Values.missing(height) for keys in wanted or ()}
 
     def store(rows: pl.Series, found: dict[Keys, Values]) -> None:
         for keys, values in found.items():
-            members[keys] = (members.get(keys) or Values.missing(height)).patched(rows, values)
+            members[keys] = members.get(keys, Values.missing(height)).patched(rows, values)
 
-    for attempt in range(_MAX_GUARDS):
-        if rest.height <= (_WORTH_ANOTHER_GUARD if attempt else 0):
-            break
-        sample = _sample(rest["text"])
+    # The first guard sees every row, so that what it decodes is in place already.
+    rows, rest = pl.int_range(height, dtype=pl.UInt32, eager=True), texts
+    for attempt in range(_MAX_GUARDS if texts.null_count() < height else 0):
+        sample = _sample(rest.drop_nulls())
         paths = _top_level_keys(sample) if wanted is None else wanted
         tree = _tree(paths)
-        proven = _proven(rest["text"], sample, tree)
-        fast, rest = rest.filter(proven), rest.filter(~proven)
-        if fast.height and paths:
-            store(fast["row"], _decode_proven(fast, paths, tree, tell_null=wanted is not None))
-        if attempt == 0 and rest.height:
-            rest = rest.with_columns(problem=_PLAIN_PROBLEM)
-            broken = rest.drop_nulls("problem")
-            problem = patched(problem, broken["row"], broken["problem"])
-            rest = rest.filter(pl.col("problem").is_null())
-        if fast.height < _WORTH_ANOTHER_GUARD:
+        proven = _proven(rest, sample, tree).fill_null(False)
+        if proven.any():
+            store(rows, _decode_proven(masked(rest, proven), paths, tree, tell_null=wanted is not None))
+            if all(type(document) is dict for document in sample):
+                proven_objects = patched(proven_objects, rows, proven)
+        left = ~proven & rest.is_not_null()
+        rows, rest = rows.filter(left), rest.filter(left)
+        if attempt == 0 and len(rows):
+            plain = rest.str.strip_chars(_JSON_SPACE).to_frame("text").select(_PLAIN_PROBLEM).to_series()
+            problem = patched(problem, rows, plain)
+            rows, rest = rows.filter(plain.is_null()), rest.filter(plain.is_null())
+        if min(len(rows), proven.sum()) < _WORTH_ANOTHER_GUARD:
             break
 
-    documents, problems = _parse_each(rest["text"])
+    rows = rows.filter(rest.is_not_null())
+    documents, problems = _parse_each(rest.drop_nulls())
     if documents:
-        problem = patched(problem, rest["row"], problems)
+        problem = patched(problem, rows, problems)
         paths = _top_level_keys(documents) if wanted is None else wanted
-        store(rest["row"], {keys: Values.from_python(_at(documents, keys)) for keys in paths})
-    return Decoded(texts, problem, members, (rest["row"], documents))
+        store(rows, {keys: Values.from_python(_at(documents, keys)) for keys in paths})
+    return Decoded(texts, problem, members, proven_objects, (rows, documents))
 
 
 def elements(arrays: Values) -> tuple[pl.Series, Values]:
@@ -87,20 +93,14 @@ def elements(arrays: Values) -> tuple[pl.Series, Values]:
     return frame["row"], Values.from_json(frame["text"].fill_null("null"))
 
 
-def _opens(pattern: str) -> pl.Expr:
-    return TEXT.str.contains(f"^{guard.SPACE}{pattern}")
-
-
-def _closes(pattern: str) -> pl.Expr:
-    return TEXT.str.contains(f"{pattern}{guard.SPACE}$")
-
-
+_opens, _closes = TEXT.str.starts_with, TEXT.str.ends_with
 _PLAIN_PROBLEM = (
-    pl.when(_opens(r"\{") & ~_closes(r"\}") | _opens(r"\[") & ~_closes(r"\]"))
+    pl.when(_opens("{") & ~_closes("}") | _opens("[") & ~_closes("]"))
     .then(pl.lit("it is cut off, or text follows it"))
-    .when(_opens(r'(?:[\[{"0-9-]|true|false|null)')).then(None)
-    .when(_opens("$")).then(pl.lit("it is empty"))
-    .when(_opens("(?:```|~~~)")).then(pl.lit("it is in a code fence"))
+    .when(TEXT.str.contains(r",[ \t\n\r]*[}\]]$") & (_opens("{") | _opens("["))).then(pl.lit("it has a trailing comma"))
+    .when(TEXT.str.contains(r'^(?:[\[{"0-9-]|true|false|null)')).then(None)
+    .when(TEXT == "").then(pl.lit("it is empty"))
+    .when(_opens("```") | _opens("~~~")).then(pl.lit("it is in a code fence"))
     .otherwise(pl.lit("it starts with other text"))
 )  # fmt: skip
 
@@ -169,10 +169,10 @@ def _structure(tree: guard.Wanted) -> Any:
     )
 
 
-def _decode_proven(
-    frame: pl.DataFrame, paths: Collection[Keys], tree: guard.Wanted, tell_null: bool
-) -> dict[Keys, Values]:
-    frame = frame.select("text")
+def _decode_proven(texts: pl.Series, paths: Collection[Keys], tree: guard.Wanted, tell_null: bool) -> dict[Keys, Values]:
+    if not paths:
+        return {}
+    frame = texts.to_frame("text")
     structure = duck.quote_text(exact.dump(_structure(tree)))
     documents = duck.select(frame, f"json_transform(text, {structure})").to_series()
     nodes, found = dict(_nodes(tree)), {}
@@ -183,7 +183,7 @@ def _decode_proven(
         values = Values.all_of(Kind.STRING, leaf) if nodes[keys].only_text else Values.from_json(leaf)
         if tell_null and nodes[keys].may_be_null and leaf.has_nulls():
             # The decoder gives the same for null and for missing.
-            rows = leaf.is_null().arg_true()
+            rows = (leaf.is_null() & texts.is_not_null()).arg_true()
             path = "$" + "".join("." + exact.dump(key) for key in keys)
             rows = rows.filter(duck.select(frame[rows], f"json_exists(text, {duck.quote_text(path)})").to_series())
             values = values.patched(rows, Values.all_of(Kind.NULL, pl.repeat("null", len(rows), eager=True)))

@@ -115,4 +115,6 @@ def _plain_words(message: str) -> str:
     # The byte offset is left out, so that like faults have like reasons and can be counted.
     if "truncated" in message:
         return "it is cut off"
+    if "trailing comma" in message:
+        return "it has a trailing comma"
     return message.removeprefix("JSON is malformed: ").partition(" (byte")[0]

@@ -6,6 +6,7 @@ value, and has text wherever the decoder will read text. A poor sample only mean
 
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 import polars as pl
@@ -93,7 +94,7 @@ def _key_orders(objects: list[dict[str, Any]]) -> list[list[str]]:
             if len(orders) < _MAX_KEY_ORDERS:
                 orders.append(list(keys))
             continue
-        for previous, key in zip(keys, keys[1:], strict=False):
+        for previous, key in pairwise(keys):
             if key not in order:
                 order.insert(order.index(previous) + 1, key)
     return orders

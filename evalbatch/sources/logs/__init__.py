@@ -42,8 +42,9 @@ def _as_lines(piece: Columns) -> pl.DataFrame:
 
 def _read_lines(lines: pl.DataFrame, log_format: str, named: Sequence[str]) -> tuple[Table, int]:
     decoded = decode(masked(lines["raw"], lines["problem"].is_null()), ())
-    lines = lines.with_columns(problem=pl.coalesce("problem", pl.lit(line_problems(lines["raw"], decoded.problem))))
-    records, attributes = decoded.root.text_of(Kind.OBJECT), {}
+    lines = lines.with_columns(problem=pl.coalesce("problem", pl.lit(line_problems(decoded))))
+    records = decoded.root.text_of(Kind.OBJECT)
+    attributes: dict[str, Values] = {}
     if log_format == "otel":
         rows, records, calls, attributes = read_otel(records, named)
         lines = lines[rows].with_columns(raw=pl.coalesce(pl.lit(records), "raw"))

@@ -1,0 +1,128 @@
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+import evalbatch
+from tests.chat_server import KEY, completion
+from tests.helpers import command, files_holding, one_rule, read_jsonl, wait_until, write_jsonl, write_suite
+
+EQUALS = {"check": "equals", "value": {"column": "want"}}
+
+
+def suite_with(messages, rule=EQUALS, **generate):
+    write_jsonl("cases.jsonl", [{"id": message, "message": message, "want": "ok"} for message in messages])
+    return write_suite("suite.yaml", **one_rule(rule, generate={"cases": "cases.jsonl", **generate}))
+
+
+def piped(script, messages=("a",), **generate):
+    Path("pipeline.py").write_text(f"import json, sys, time\ncase = json.load(sys.stdin)\n{script}")
+    return suite_with(messages, command=[sys.executable, "pipeline.py"], **generate)
+
+
+def test_every_case_three_times(server):
+    suite = suite_with("ab", model=server.model | {"max_completion_tokens": 9}, system='Say {"a": {"b": 1}}', prompt="{message} {{x}}")
+    evalbatch.generate(suite, out="out.jsonl")
+    assert [(row["id"], row["case_id"], row["repeat"]) for row in read_jsonl("out.jsonl")][2:4] == [("a#3", "a", 3), ("b#1", "b", 1)]
+    assert {"role": "system", "content": 'Say {"a": {"b": 1}}'} in server.requests[0]["messages"]
+    assert sorted(request["messages"][1]["content"] for request in server.requests) == ["a {x}"] * 3 + ["b {x}"] * 3
+    assert server.requests[0].keys() == {"model", "messages", "max_completion_tokens"}
+    assert evalbatch.run(suite, "out.jsonl").summary().passed == 6
+    with pytest.raises(evalbatch.EvalbatchError, match="--force"):
+        evalbatch.generate(suite, out="out.jsonl")
+
+
+def test_what_servers_really_do(server):
+    asked = []
+
+    def answer(prompt):
+        asked.append((prompt, time.monotonic()))
+        if prompt == "hang":
+            server.release.wait()
+        first = [each for each, _ in asked].count(prompt) == 1
+        return {
+            "limited": (429, {"error": {"message": "slow down"}}, {"Retry-After": "1.2"}) if first else "ok",
+            "broken": (500, {"error": {"message": f"oops {KEY}"}}, {}),
+            "null": completion(None),
+            "empty": {"choices": []},
+            "cut": completion("o", finish_reason="length"),
+        }.get(prompt, "ok")
+
+    server.answer = answer
+    suite = suite_with(["limited", "broken", "hang", "null", "empty", "cut"], model=server.model, prompt="{message}", timeout=2)
+    evalbatch.generate(suite, out="out.jsonl", runs=1)
+    assert evalbatch.run(suite, "out.jsonl").results.select("outcome", "reply", "passed").collect().rows() == [
+        ("ok", "ok", True),
+        ("error", None, False),
+        ("error", None, False),
+        ("no_reply", None, False),
+        ("error", None, False),
+        ("truncated", "o", False),
+    ]
+    first, second = (moment for prompt, moment in asked if prompt == "limited")
+    assert second - first >= 1.2
+    assert not files_holding(KEY)
+
+
+@pytest.mark.parametrize(("status", "code", "message"), [(401, "invalid_api_key", "refused the key"), (429, "insufficient_quota", "quota")])
+def test_a_bad_key_or_a_spent_quota_stops_at_once(server, cli, status, code, message):
+    server.answer = lambda _: (status, {"error": {"message": f"no good: {KEY}", "code": code}}, {})
+    result = cli("generate", suite_with("abcdef", model=server.model, prompt="{message}", concurrency=1), "--out", "out.jsonl")
+    assert (result.code, len(server.requests)) == (2, 1)
+    assert message in result.err
+    assert KEY not in result.err
+    assert not list(Path().glob("*out.jsonl*"))
+
+
+def test_a_kill_and_a_resume_pay_once(server):
+    server.answer = lambda _: server.release.wait() and "late" if len(server.requests) == 5 else "ok"
+    suite = suite_with("abc", model=server.model, prompt="{message}", concurrency=1)
+    with subprocess.Popen(command("generate", suite, "--out", "out.jsonl")) as job:
+        wait_until(lambda: len(server.requests) == 5 and Path("out.jsonl.unfinished").read_text().count("\n") == 4)
+        job.kill()
+    assert not Path("out.jsonl").exists()
+    with Path("out.jsonl.unfinished").open("a") as journal:
+        journal.write('\n["b", 2, {"repl')
+
+    suite_with("abc", model=server.model, prompt="Another {message}", concurrency=1)
+    with pytest.raises(evalbatch.EvalbatchError, match="changed"):
+        evalbatch.generate(suite, out="out.jsonl")
+    suite_with("abc", model=server.model, prompt="{message}")
+    assert evalbatch.generate(suite, out="out.jsonl").outcomes == {"ok": 9}
+    assert len(server.requests) == 5 + 5
+    assert [path.name for path in Path().glob("*out.jsonl*")] == ["out.jsonl"]
+
+
+def test_a_command_gets_the_case_on_stdin_without_the_answer():
+    hostile = "$(touch gone); `touch gone` é"
+    suite = piped('print(json.dumps({"reply": "ok", "saw": case, "want": "mine", "message": "mine", "outcome": "x"}))', [hostile])
+    evalbatch.generate(suite, out="out.jsonl", runs=1)
+    [row] = read_jsonl("out.jsonl")
+    assert (row["saw"], row["want"], row["message"], row["outcome"]) == ({"id": hostile, "message": hostile}, "ok", hostile, "ok")
+    assert not Path("gone").exists()
+    evalbatch.generate(piped('print(json.dumps({"reply": case["want"]}))', send=["want"]), out="out.jsonl", runs=1, force=True)
+    assert read_jsonl("out.jsonl")[0]["reply"] == "ok"
+
+
+def test_a_prompt_cannot_give_the_answer_away(server):
+    with pytest.raises(evalbatch.SuiteError, match=r"generate\.send"):
+        evalbatch.generate(suite_with("a", model=server.model, prompt="{want}"), out="out.jsonl")
+    with pytest.raises(evalbatch.InputError, match="Did you mean 'message'"):
+        evalbatch.generate(suite_with("a", model=server.model, prompt="{mesage}"), out="out.jsonl")
+    assert not server.requests
+
+
+@pytest.mark.parametrize(
+    ("script", "error"),
+    [("raise KeyError('x')", "exited with 1: KeyError"), ("time.sleep(60)", "timed out"), ("print('hi')", "not JSON"), ("print('{}')", "with `reply`")],
+)
+def test_a_failed_call_is_never_replaced_by_a_recorded_reply(script, error):
+    piped(script, timeout=2)
+    write_jsonl("cases.jsonl", [{"id": 1, "want": "ok", "reply": "ok", "text": "ok"}])
+    suite = evalbatch.load_suite("suite.yaml").definition | {"input": {"reply": "text"}}
+    evalbatch.generate(suite, out="out.jsonl", runs=1)
+    [row] = evalbatch.run(suite, "out.jsonl").results.collect().rows(named=True)
+    assert (row["outcome"], row["reply"], row["passed"]) == ("error", None, False)
+    assert error in row["error"]

@@ -1,0 +1,194 @@
+"""Files as exports and people leave them."""
+
+import gzip
+import json
+import random
+from pathlib import Path
+
+import duckdb
+import polars as pl
+import pyarrow
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import evalbatch
+from evalbatch.sources.pieces import MAX_RECORD_BYTES
+from tests.helpers import one_rule, run_records, write_jsonl
+
+SUITE = one_rule({"check": "length", "min": 1})
+GOOD = b'{"id": 1, "reply": "a"}\n'
+
+
+def run_file(name, content, suite=SUITE, **options):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return evalbatch.run(suite, name, **options)
+
+
+def rows(run, *columns):
+    return run.results.select(columns).collect().rows()
+
+
+@pytest.mark.parametrize(
+    ("line", "reason"),
+    [
+        (b'{"id": 2, "rep', "cut off"),
+        (b'{"id": 2, "reply": "caf\xe9"}', "not UTF-8"),
+        (b'{"id": 2, "reply": NaN}', "not JSON"),
+        (b'{"id": 2}{"id": 3}', "not JSON"),
+        (b"[1]", "not an object"),
+        (b"x^\x00\x00", "not JSON"),
+        (b'{"a": ' + b"[" * 300 + b"]" * 300 + b"}", "256 levels"),
+    ],
+    ids=range(7),
+)
+def test_a_broken_line_is_a_failed_row(line, reason):
+    run = run_file("log.jsonl", GOOD + line + b"\n" + GOOD)
+    assert rows(run, "id", "outcome", "passed") == [("1", "ok", True), ("log.jsonl:2", "unreadable", False), ("1", "ok", True)]
+    [(file, number, raw, found)] = run.sql("select source_file, source_line, raw, reason from rejects").rows()
+    assert (file, number, raw) == ("log.jsonl", 2, line.decode(errors="backslashreplace"))
+    assert reason in found
+    assert run_file("first.jsonl", line + b"\n" + GOOD).summary().outcomes == {"ok": 1, "unreadable": 1}
+
+
+def test_text_survives():
+    content = '\ufeff{"reply": "cut \\ud83d"}\r\n\r\n  \n{"reply": "a\u2028b"}\n\ufeff{"reply": "x", "reply": "last"}'
+    assert rows(run_file("log.jsonl", content), "reply", "source_line") == [("cut \ufffd", 1), ("a\u2028b", 4), ("last", 5)]
+
+
+@pytest.mark.parametrize("batch_bytes", [400_000, 2**24])
+def test_late_keys_and_changed_types_lose_nothing(batch_bytes):
+    records = [{"id": n, "reply": "a", "n": 1, "big": 2**60, "tags": [], "meta": {"a": 1}} for n in range(60_000)]
+    last = {"id": "007", "reply": {"b": [1, 2.5]}, "n": "1", "big": 0.5, "tags": ["x"], "meta": {"late": 2}, "late": True}
+    run = run_records(SUITE, [*records, last], batch_bytes=batch_bytes)
+    assert rows(run, "id", "reply", "n", "big", "tags", "meta", "late")[-2:] == [
+        ("59999", "a", "1", str(2**60), [], '{"a":1}', None),
+        ("007", '{"b":[1,2.5]}', '"1"', "0.5", ["x"], '{"late":2}', True),
+    ]
+    assert len({str(pl.read_parquet_schema(part)) for part in run.stored.parts()}) == 1
+    assert duckdb.sql(f"select count(*), count(late) from '{run.path}/results/*.parquet'").fetchall() == [(60_001, 1)]
+    assert run.sql("select meta->>'late' from results where late").item() == "2"
+
+
+def test_archives():
+    assert run_file("two.jsonl.gz", gzip.compress(GOOD) + gzip.compress(GOOD)).summary().rows == 2
+    assert run_file("log.jsonl.zst", pyarrow.compress(GOOD * 3, "zstd", asbytes=True)).summary().rows == 3
+    many = "".join(json.dumps({"reply": str(n)}) + "\n" for n in range(50_000)).encode()
+    for name, whole in {"cut.jsonl.gz": gzip.compress(many), "cut.jsonl.zst": pyarrow.compress(many, "zstd", asbytes=True)}.items():
+        for kept in (len(whole) // 2, len(whole) - 3):
+            with pytest.raises(evalbatch.InputError, match=f"{name} is cut off"):
+                run_file(name, whole[:kept])
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("log.jsonl", b"", "No readable record in log.jsonl. It is empty"),
+        ("log.jsonl", b"\n\n", "It is empty"),
+        ("log.jsonl", b"nope\n", "log.jsonl:1: the line is not JSON"),
+        ("log.jsonl", GOOD.decode().encode("utf-16"), "UTF-16"),
+        ("log.csv", "id,reply\n1,a\n".encode("utf-16"), "UTF-16"),
+        ("log.csv", b"id,reply\n1,caf\xe9\n", "not UTF-8"),
+        ("log.csv", b"id,reply\n", "It is empty"),
+        ("log.csv", b"id,reply, reply\n1,a,b\n", "two columns are named 'reply'"),
+        ("log.json", b'[{"reply": "a"},\n {"reply": "b', "cut off or broken from line 2"),
+        ("log.parquet", b"PAR1 and no more", "log.parquet is cut off or is not Parquet"),
+        ("log.jsonl", gzip.compress(GOOD), "looks like a .gz file"),
+        ("log.xlsx", b"PK", "cannot be read"),
+        ("log.jsonl", b'{"text": "a"}', "`input.reply`. The columns found are: text"),
+    ],
+    ids=range(13),
+)
+def test_unusable_files_name_their_cause(name, content, message):
+    with pytest.raises(evalbatch.InputError, match=message):
+        run_file(name, content)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'id,reply,ok\n007,NA,TRUE\n2,null,false\n3,"a,;\n""b""",true\n',
+        '\ufeffsep=;\r\n ID ;Reply;OK;\r\n007;NA;TRUE;\r\n;;;\r\n\r\n2;null;FALSE;\r\n3;"a,;\n""b""";True;',
+        '"id"\t"reply"\t"ok"\r"007"\t"NA"\t"TRUE"\r"2"\t"null"\t"false"\r"3"\t"a,;\n""b"""\t"true"\r',
+    ],
+)
+def test_csv_as_people_save_it(content):
+    run = run_file("log.csv", content, one_rule({"check": "equals", "column": "ok", "value": True}))
+    assert rows(run, "id", "reply", "passed") == [("007", "NA", True), ("2", "null", False), ("3", 'a,;\n"b"', True)]
+
+
+def test_broken_csv_rows():
+    run = run_file("log.csv", 'id,reply\n1,"a\nb"\n2,a,b\n3\n4,"never closed\n5,""\n6,\n7,a\n')
+    assert rows(run, "source_line", "outcome") == [(2, "ok"), (4, "unreadable"), (5, "unreadable"), (6, "unreadable"), (7, "ok"), (8, "no_reply"), (9, "ok")]
+
+
+def test_a_python_list_in_a_cell_is_not_one_long_phrase():
+    run = run_file("log.csv", "reply,bad\nsorry,\"['sorry', 'oops']\"\n", one_rule({"check": "forbids", "phrases": {"column": "bad"}}))
+    assert "JSON list" in run.sql("select reason from failures").item()
+
+
+def test_json_arrays_and_documents():
+    array = '\ufeff[\n {"reply": "a"},\n {"reply": oops},\n 5,\n {"reply":\n "b"}\n]\n'
+    assert rows(run_file("a.json", array), "source_line", "reply") == [(2, "a"), (3, None), (4, None), (5, "b")]
+    assert rows(run_file("b.json", '{\n "reply": "a"\n}\n{\n "reply": "b"\n}'), "source_line", "reply") == [(1, "a"), (4, "b")]
+    assert run_file("c.jsonl", json.dumps([{"reply": "x" * 50}] * 60_000), batch_bytes=10**6).summary().passed == 60_000
+
+
+def test_folders_globs_and_key_value_folders():
+    write_jsonl("logs/day=2026-03-01/a.jsonl", [{"reply": "a", "n": 1}])
+    write_jsonl("logs/day=2026-03-01/_SUCCESS", [])
+    write_jsonl("logs/.hidden/a.jsonl", [{"reply": "no"}])
+    Path("logs/README.md").write_text("notes")
+    Path("logs/day=2026-03-02").mkdir()
+    pl.DataFrame({"reply": ["b"], "n": [2.5]}).write_parquet("logs/day=2026-03-02/b.parquet")
+    Path("logs/day=2026-03-02/c.csv").write_text("reply\nc\n")
+    expected = [("a", 1.0, "2026-03-01"), ("b", 2.5, "2026-03-02"), ("c", None, "2026-03-02")]
+    for inputs in ("logs", "logs/**/*", ["logs/*01", "logs/", "logs/day=2026-03-02/b.parquet"]):
+        assert rows(evalbatch.run(SUITE, inputs), "reply", "n", "day") == expected
+    with pytest.raises(evalbatch.InputError, match=r"No input file at logs/\*\.gz"):
+        evalbatch.run(SUITE, "logs/*.gz")
+
+
+def test_paths_columns_and_keep():
+    source = {"reply": "response.choices[0].text", "id": "meta.id", "columns": {"team": "meta.team", "sources": "found[*].id"}, "keep": ["model"]}
+    records = [
+        {"response": {"choices": [{"text": "a"}]}, "meta": {"id": 1, "team": "x"}, "found": [{"id": "d1"}, {"id": "d2"}], "model": "m", "secret": 1},
+        {"response": '{"choices": [{"text": "b"}]}', "meta": {"id": 2}, "found": []},
+        {"response": {"choices": []}},
+    ]
+    results = run_records(one_rule({"check": "length", "min": 1}, input=source), records).results.collect()
+    assert results.select("id", "reply", "team", "sources").rows() == [("1", "a", "x", ["d1", "d2"]), ("2", "b", None, []), ("records.jsonl:3", None, None, None)]
+    assert results.columns[-3:] == ["model", "team", "sources"]
+
+
+def test_a_column_that_is_always_null_exists():
+    assert run_records({**SUITE, "segments": ["team"]}, [{"reply": "a", "team": None}]).summary().segments[0].values[0].value is None
+
+
+@pytest.mark.parametrize("name", ["log.jsonl", "log.jsonl.gz"])
+def test_a_record_past_the_limit(name):
+    content = GOOD + b'{"reply": "' + b"x" * MAX_RECORD_BYTES + b'"}\n' + GOOD
+    run = run_file(name, gzip.compress(content, 1) if name.endswith("gz") else content)
+    assert rows(run, "source_line", "outcome") == [(1, "ok"), (2, "unreadable"), (3, "ok")]
+    assert "64 MiB" in run.sql("select reason from rejects").item()
+
+
+@given(seed=st.integers(0, 10**6), batch_bytes=st.sampled_from([97, 400, 10**6]), packed=st.booleans())
+def test_records_in_equal_rows_out_plus_rows_filtered(seed, batch_bytes, packed):
+    rng, lines = random.Random(seed), []
+    for number in range(1, 21):
+        line = json.dumps({"id": number, "reply": "é" * rng.randint(0, 40), "keep": rng.random() < 0.7}, ensure_ascii=False).encode()
+        at = rng.randrange(1, len(line))
+        lines.append(rng.choice([line, line, line, b"", line[:at], line[at:], line[:at] + rng.choice([b"\xff", b'"', b"\x00", b"\r"]) + line[at:]]))
+    content = b"\n".join([b'{"reply": "a", "keep": true}', *lines])
+    run = run_file("log.jsonl" + ".gz" * packed, gzip.compress(content) if packed else content, {**SUITE, "input": {"filter": "keep"}}, batch_bytes=batch_bytes)
+    expected = [(1, True)]
+    for number, line in enumerate(lines, 2):
+        try:
+            record = json.loads(line.decode())
+            expected += [(number, True)] if record.get("keep") else []
+        except (ValueError, AttributeError):
+            expected += [(number, False)] if line.strip() else []
+    assert [(line, outcome != "unreadable") for line, outcome in rows(run, "source_line", "outcome")] == expected
+    assert run.stored.manifest.rows + run.stored.manifest.filtered == 1 + sum(bool(line.strip()) for line in lines)

@@ -1,0 +1,14 @@
+import polars as pl
+
+from evalbatch.values import unicode
+
+EVERY_CHARACTER = pl.Series([chr(code) for code in range(0x20000) if not 0xD800 <= code <= 0xDFFF])
+
+
+def test_the_shortcuts_agree_with_full_normalisation_and_folding():
+    # After a letter, so that whatever would combine with it does.
+    for before in ("", "e", "\u1100", "Ω"):
+        texts = before + EVERY_CHARACTER
+        assert unicode.normal(texts).to_list() == [unicode.nfc(text) for text in texts]
+    settled = EVERY_CHARACTER.filter(EVERY_CHARACTER.str.contains(f"[{unicode.SETTLED}]"))
+    assert [text for text, folded in zip(settled, unicode.folded(settled), strict=True) if folded != unicode.fold(text)] == []
