@@ -6,7 +6,6 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
-from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Protocol, get_args
 
@@ -135,17 +134,17 @@ def _per_row_marker(check: type[Check], option: str) -> PerRow:
     return next(extra for extra in [*field.metadata, *inside_optional] if isinstance(extra, PerRow))
 
 
-@cache
+def _checks_by_family() -> Iterator[type[Check]]:
+    """Imports one file at a time, the most used first, so that a suite seldom pays for checks it does not have."""
+    families = [module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)])]
+    for family in dict.fromkeys(["parsing", "compare", "length", "phrases", "pattern", "logic", *families]):
+        for value in list(vars(importlib.import_module(f"{__package__}.{family}")).values()):
+            if isinstance(value, type) and Check in value.__mro__ and "name" in vars(value):
+                yield value
+
+
 def all_checks() -> dict[str, type[Check]]:
-    for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
-        importlib.import_module(f"{__package__}.{module.name}")
-
-    def below(parent: Any) -> Iterator[type[Check]]:
-        for child in parent.__subclasses__():
-            yield from [child] if "name" in vars(child) else []
-            yield from below(child)
-
-    return {check.name: check for check in sorted(below(Check), key=lambda check: check.name)}
+    return dict(sorted({check.name: check for check in _checks_by_family()}.items()))
 
 
 def check_class(data: Any) -> type[Check]:
@@ -157,9 +156,9 @@ def check_class(data: Any) -> type[Check]:
             raise problem_at((typo,), f"unknown key '{typo}'. Did you mean 'check'?")
         raise ValueError(f"needs the key 'check'. {choices_hint('', all_checks(), 'checks')}")
     name = str(data["check"])
-    if name not in all_checks():
-        raise problem_at(("check",), f"unknown check '{name}'. {choices_hint(name, all_checks(), 'checks')}")
-    return all_checks()[name]
+    if found := next((check for check in _checks_by_family() if check.name == name), None):
+        return found
+    raise problem_at(("check",), f"unknown check '{name}'. {choices_hint(name, all_checks(), 'checks')}")
 
 
 def _build_check(data: Any, info: ValidationInfo) -> Check:

@@ -29,7 +29,7 @@ _PHONE = re.compile(
     )(?!\w|[.,:/-]\d)""",
     re.VERBOSE,
 )
-_DATE = re.compile(r"\d\d[./-]\d\d[./-]\d{2,4}\b")
+_DATE = re.compile(r"\d\d[./-]\d\d[./-]\d{2,4}\b(?![./-]\d)")
 _DIGIT_GROUPS = re.compile(rf"(?<![^\W_])(?<!\d\.)\d+(?:{_GAP.replace('.', '')}\d+)*")
 _IBAN_START = re.compile(r"(?<![^\W_])(?=(([A-Za-z]{2})\d\d(?:[ \u00a0-]?[A-Za-z0-9]){11,30}))")
 _IBAN_LENGTHS = {
@@ -58,9 +58,7 @@ def _emails(text: str) -> Iterator[int]:
 def _phones(text: str) -> Iterator[int]:
     for match in _PHONE.finditer(text):
         digits = sum(map(str.isdigit, match[0]))
-        if match[0][0] == "+" or (
-            (10 <= digits <= 15 and not _DATE.match(match[0])) or len(re.findall(r"\d\d\b", match[0])) == 5
-        ):
+        if match[0][0] == "+" or (10 <= digits <= 15 and not _DATE.match(match[0])):
             yield match.start()
 
 

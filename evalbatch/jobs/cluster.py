@@ -1,9 +1,12 @@
 """Scores the same tasks on a Dask cluster whose workers see the input and the run folder at the same paths."""
 
+import copy
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
+
+import polars as pl
 
 from evalbatch.errors import EvalbatchError, UnfinishedError, first_line, import_extra
 from evalbatch.jobs.workers import Job, Progress, score_batch, unscored_batches, weight_of
@@ -66,7 +69,7 @@ class ClusterWorkers:
     def map(self, function: Callable[[Any], Any], items: list[Any]) -> Iterable[Any]:
         size = len(items) // _PLANNING_CHUNKS + 1
         futures = [
-            self.client.submit(_apply_to_each, function, items[at : at + size], pure=False)
+            self.client.submit(_outcome_of, _apply_to_each, function, items[at : at + size], pure=False)
             for at in range(0, len(items), size)
         ]
         results = dict(self._as_completed(futures))
@@ -74,7 +77,7 @@ class ClusterWorkers:
 
     def score(self, job: Job, scorer: Scorer, tasks: list[Task], progress: Progress | None) -> None:
         weights = {
-            self.client.submit(_score_task, job, number, task, __version__, pure=False): weight_of(task)
+            self.client.submit(_outcome_of, _score_task, job, number, task, __version__, pure=False): weight_of(task)
             for number, task in enumerate(tasks)
             if not job.done_marker(number).exists()
         }
@@ -97,7 +100,9 @@ class ClusterWorkers:
         while not completed.is_empty():
             if completed.has_ready():
                 future, idle_seconds = next(completed), 0
-                yield future, future.result()
+                if isinstance(result := future.result(), Exception):
+                    raise result
+                yield future, result
                 continue
             time.sleep(0.02)
             if (idle_seconds := idle_seconds + 0.02) > 5:
@@ -111,6 +116,16 @@ def _other_version(worker: str, version: str | None, wanted: str) -> EvalbatchEr
     return EvalbatchError(
         f"Worker {worker} has {has}, and this machine has version {wanted}. Install that version on every worker."
     )
+
+
+def _outcome_of(function: Callable[..., Any], *arguments: Any) -> Any:
+    """An error comes back as a value: Dask's client hangs on one that is raised with a very deep traceback."""
+    try:
+        return function(*arguments)
+    except (EvalbatchError, OSError) as error:
+        return copy.copy(error)
+    except (Exception, pl.exceptions.PanicException) as error:
+        return UnfinishedError(f"A worker failed with {type(error).__name__}: {first_line(error)}")
 
 
 def _apply_to_each(function: Callable[[Any], Any], items: list[Any]) -> list[Any]:

@@ -203,7 +203,7 @@ def print_comparison(comparison: "Comparison") -> None:
                 percent(rule.base_rate),
                 f"{rule.base_rows:,}",
                 percent(rule.new_rate),
-                f"{rule.new_rows:,}", 
+                f"{rule.new_rows:,}",
                 wording.points_change(rule),
                 *("–" if count is None else f"{count:,}" for count in (rule.regressed, rule.fixed) if flips), wording.p_value(rule), text(wording.change_word(rule), "red" if rule.verdict == "worse" else "")]
             for rule in rules

@@ -172,9 +172,9 @@ def findings(comparison: "Comparison") -> list[str]:
     """What a reader should know, most pressing first."""
     rules = [*comparison.rules, comparison.overall]
     worse = [change for change in comparison.segments if change.verdict == "worse"]
-    located = [change for change in worse if change.stands_out and change.name] or [
-        change for change in worse if change.stands_out
-    ]
+    # Whole rows only repeat what a rule says, if one does.
+    worse = [change for change in worse if change.name] or worse
+    located = [change for change in worse if change.stands_out]
     worse_rules = [rule for rule in rules if rule.verdict == "worse"]
     lines = [_in_segment(change) for change in (located or ([] if worse_rules else worse))[:5]]
     for rule in worse_rules:

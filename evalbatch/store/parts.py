@@ -6,14 +6,13 @@ from pathlib import Path
 import msgspec
 import polars as pl
 
-from evalbatch.errors import first_line
 from evalbatch.scoring.names import Source
 from evalbatch.scoring.scorer import Scored
 from evalbatch.store.columns import Encoding, KeptColumn, common_type, converted, to_stored, too_wide_for_doubles
 from evalbatch.store.files import atomic_file
 from evalbatch.values.column import nulls
 
-_ROW_GROUP = 2**15
+_NEVER_REPEAT = ("id", "case_id", "reply", "source_line")
 _RECEIPT_KEY = "evalbatch.receipt"
 
 
@@ -51,13 +50,23 @@ def scan(paths: list[Path]) -> pl.LazyFrame:
 
 
 def write_parquet(frame: pl.DataFrame, path: Path, receipt: Receipt | None = None) -> None:
-    metadata = {_RECEIPT_KEY: msgspec.json.encode(receipt).decode()} if receipt else None
+    """PyArrow's writer, unlike Polars', can be told not to try a dictionary on columns that never repeat."""
+    import pyarrow.parquet
+
+    # Text goes over without a copy. The writer cannot take it so inside a list or a struct.
+    arrays = [pyarrow.chunked_array(series) if series.dtype == pl.String else series.to_arrow() for series in frame]
+    metadata = {_RECEIPT_KEY: msgspec.json.encode(receipt)} if receipt else None
     with atomic_file(path) as file:
-        try:
-            # Snappy's files are twice the size of zstd's, and make a whole run about a tenth faster.
-            frame.write_parquet(file, compression="snappy", statistics=False, row_group_size=_ROW_GROUP, metadata=metadata)
-        except pl.exceptions.ComputeError as error:  # how Polars reports a full disk
-            raise OSError(first_line(error)) from None
+        pyarrow.parquet.write_table(
+            pyarrow.Table.from_arrays(arrays, frame.columns, metadata=metadata),
+            file,
+            compression="snappy",  # twice the size of zstd, and a whole run is about a tenth faster
+            use_dictionary=[name for name in frame.columns if name not in _NEVER_REPEAT],
+            column_encoding={"source_line": "DELTA_BINARY_PACKED"},
+            write_statistics=False,
+            write_batch_size=2**13,
+            data_page_size=2**17,
+        )
 
 
 def write_part(

@@ -53,30 +53,38 @@ def read_yaml(path: Path) -> YamlDocument:
 
 
 class _Converter:
-    """Expands aliases while it counts, so that a few lines cannot unfold into gigabytes."""
+    """Counts what aliases expand to, so that a few lines cannot unfold into gigabytes."""
 
     def __init__(self, yaml: YAML, path: Path) -> None:
         self.yaml, self.path = yaml, path
         self.lines: dict[Location, int] = {}
         self.values = self.characters = 0
+        self.converted: dict[int, tuple[Any, int, int]] = {}
 
     def fail(self, node: Node, message: str) -> SuiteError:
         return SuiteError(f"{self.path}:{node.start_mark.line + 1}: {message}")
 
     def convert(self, node: Node, location: Location) -> Any:
-        self.values += 1
-        self.characters += len(node.value) if isinstance(node.value, str) else 0
+        before = self.values, self.characters
+        # An alias is counted again, but not converted again.
+        data, values, characters = self.converted.get(id(node)) or (..., 1, len(node.value) if isinstance(node.value, str) else 0)
+        self.values, self.characters = self.values + values, self.characters + characters
         if self.values > MAX_VALUES or self.characters > MAX_CHARACTERS:
             limits = f"{MAX_VALUES:,} values or {MAX_CHARACTERS // 2**20} MiB of text"
             raise self.fail(node, f"too large: with its aliases expanded, the file is past the limit of {limits}")
         if len(location) > MAX_DEPTH:
             raise self.fail(node, f"nested more than {MAX_DEPTH} levels deep, or an alias holds itself")
         self.lines.setdefault(location, node.start_mark.line + 1)
+        if data is not ...:
+            return data
         if isinstance(node, MappingNode):
-            return self.mapping(node, location)
-        if isinstance(node, SequenceNode):
-            return [self.convert(item, (*location, place)) for place, item in enumerate(node.value)]
-        return self.scalar(node)
+            data = self.mapping(node, location)
+        elif isinstance(node, SequenceNode):
+            data = [self.convert(item, (*location, place)) for place, item in enumerate(node.value)]
+        else:
+            data = self.scalar(node)
+        self.converted[id(node)] = data, self.values - before[0], self.characters - before[1]
+        return data
 
     def mapping(self, node: MappingNode, location: Location) -> dict[str, Any]:
         own: dict[str, Any] = {}

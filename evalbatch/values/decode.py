@@ -12,7 +12,7 @@ from typing import Any
 import polars as pl
 
 from evalbatch.values import duck, exact, guard
-from evalbatch.values.column import TEXT, Kind, Values, filtered, marked, masked, nulls, patched
+from evalbatch.values.column import TEXT, Kind, Values, marked, masked, nulls, patched
 
 Keys = tuple[str, ...]
 

@@ -1,9 +1,11 @@
 import json
 import random
+from itertools import pairwise
 
 import pytest
 
 import evalbatch
+from evalbatch.render.wording import findings
 from tests.helpers import one_rule, run_records
 
 RULE = {"check": "equals", "value": "y"}
@@ -32,7 +34,11 @@ def test_a_change_of_mix_is_named_as_such(cli):
         return 0.6 if row["locale"] == "de" else 0.95
 
     assert cli("compare", night(1, chance), night(2, chance, german=0.6)).out.startswith("Only the traffic mix changed: r fell")
-    assert cli("compare", night(3, chance), night(4, chance)).out.startswith("No change is more than noise")
+
+
+def test_noise_is_seldom_called_a_change():
+    nights = [night(seed, lambda row: 0.6 if row["locale"] == "de" else 0.95) for seed in range(11)]
+    assert sum(findings(evalbatch.compare(*pair)) == ["No change is more than noise"] for pair in pairwise(nights)) >= 7
 
 
 def test_shared_cases_are_paired():

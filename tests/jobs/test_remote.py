@@ -22,8 +22,8 @@ RULE = {"check": "length", "min": 2}
 # Loaded by a worker: the first to reach its third batch dies there.
 DYING = """
 import itertools, os
-from evalbatch.jobs import cluster
-count, score = itertools.count(), cluster.score_batch
+from evalbatch.jobs import cluster, workers
+count, score = itertools.count(), workers.score_batch
 def dying(*arguments):
     if next(count) == 2 and not os.path.exists("died"):
         open("died", "w").close()

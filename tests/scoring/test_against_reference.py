@@ -157,5 +157,6 @@ def test_regular_replies_never_reach_python(monkeypatch):
     monkeypatch.setattr(decode, "_parse_each", lambda texts, real=decode._parse_each: parsed.append(len(texts)) or real(texts))
     replies = [json.dumps({"s": f"é {n}", "n": n, "o": {"n": None}}) if n % 2 else f"Sure! {n}" for n in range(20_000)]
     rules = [{"name": f"r{n}", "check": "json", "field": field} for n, field in enumerate(["s", "n", "o.n"] * 5)]
-    assert evalbatch.score(pl.DataFrame({"reply": replies}), {"rules": rules})["passed"].sum() == 10_000
+    pl.DataFrame({"reply": replies}).write_parquet("log.parquet")
+    assert evalbatch.run({"rules": rules}, "log.parquet").summary().passed == 10_000
     assert parsed == [decode._SAMPLE_ROWS + 1, 0]  # one sample, for all fifteen rules
