@@ -11,7 +11,10 @@ KEY = "dummy-key-0123456789"
 
 def completion(content, **choice):
     message = {"role": "assistant", "content": content}
-    return {"choices": [{"message": message, "finish_reason": "stop", **choice}], "usage": {"prompt_tokens": 7, "completion_tokens": 2}}
+    return {
+        "choices": [{"message": message, "finish_reason": "stop", **choice}],
+        "usage": {"prompt_tokens": 7, "completion_tokens": 2},
+    }
 
 
 @contextmanager
@@ -28,7 +31,11 @@ def chat_server():
             content = json.dumps(completion(body) if isinstance(body, str) else body).encode()
             with suppress(OSError):
                 self.send_response(status)
-                for name, value in {"Content-Type": "application/json", "Content-Length": len(content), **headers}.items():
+                for name, value in {
+                    "Content-Type": "application/json",
+                    "Content-Length": len(content),
+                    **headers,
+                }.items():
                     self.send_header(name, str(value))
                 self.end_headers()
                 self.wfile.write(content)

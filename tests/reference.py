@@ -38,7 +38,9 @@ def steps_of(path):
 
 
 def kind(value):
-    return {dict: "object", list: "array", str: "string", bool: "boolean", type(None): "null"}.get(type(value), "number")
+    return {dict: "object", list: "array", str: "string", bool: "boolean", type(None): "null"}.get(
+        type(value), "number"
+    )
 
 
 def whole(text):
@@ -70,12 +72,20 @@ def occurs(phrase, text, rule):
 
     phrase, text = plain(phrase), f" {plain(text)} "
     starts = (start for start in range(1, len(text) - len(phrase)) if text.startswith(phrase, start))
-    return any(not rule.get("whole_word") or not (is_word(text[start - 1]) or is_word(text[start + len(phrase)])) for start in starts)
+    return any(
+        not rule.get("whole_word") or not (is_word(text[start - 1]) or is_word(text[start + len(phrase)]))
+        for start in starts
+    )
 
 
 def holds_for(rule, value, option):
     name = rule["check"]
-    wanted_kind = {"range": "number", "length": "array" if rule.get("unit") == "items" else "string", "contains": "string", "forbids": "string"}
+    wanted_kind = {
+        "range": "number",
+        "length": "array" if rule.get("unit") == "items" else "string",
+        "contains": "string",
+        "forbids": "string",
+    }
     if value is MISSING or kind(value) != wanted_kind.get(name, kind(value)):
         raise Blind
     if name == "json":

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, ClassVar, Self
 
 import polars as pl
@@ -22,7 +23,7 @@ def shown(text: pl.Expr = TEXT, kind: pl.Expr = KIND) -> pl.Expr:
     short = (
         pl.when(text.str.len_chars() > _SHOWN_CHARACTERS).then(text.str.head(_SHOWN_CHARACTERS) + "…").otherwise(text)
     )
-    return pl.when(kind.is_in([Kind.STRING, Kind.CELL])).then(pl.format('"{}"', short)).otherwise(short)
+    return pl.when((kind == Kind.STRING) | (kind == Kind.CELL)).then(pl.format('"{}"', short)).otherwise(short)
 
 
 def quoted(text: pl.Expr) -> pl.Expr:
@@ -225,6 +226,7 @@ def _why_unseen(unseen: Subject, kinds: tuple[int, ...] | None, sight: Sight) ->
     return unseen.frame.select("row", reason=pl.coalesce("obstacle", own), blind=pl.lit(True))
 
 
+@cache
 def described() -> pl.Expr:
     """A value of the wrong type, with its type where that does not show."""
     return (

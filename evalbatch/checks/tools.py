@@ -70,7 +70,9 @@ class ToolCalls(ValueCheck):
         return subject.faults_row_by_row(self._fault, self.option("names"), schemas)
 
     def _fault(self, text: str, names: list[str] | None, row_schemas: str | None) -> str | None:
-        calls: list[Any] = [call.get("function", call) if isinstance(call, dict) else None for call in exact.parse(text)]
+        calls: list[Any] = [
+            call.get("function", call) if isinstance(call, dict) else None for call in exact.parse(text)
+        ]
         if not all(isinstance(call, dict) and isinstance(call.get("name"), str) for call in calls):
             return Blind("has an entry with no `name`")
         if fault := self._names_fault([call["name"] for call in calls], names):

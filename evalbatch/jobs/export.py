@@ -11,7 +11,7 @@ from evalbatch.analysis.database import Database, resolve_query
 from evalbatch.errors import EvalbatchError
 from evalbatch.jobs.reading import RunSource, open_runs
 from evalbatch.render.tables import write_table
-from evalbatch.store.files import atomic_file
+from evalbatch.store.files import replacing
 from evalbatch.store.manifest import is_run
 
 Runs = RunSource | Sequence[RunSource] | None
@@ -28,7 +28,7 @@ def export(query: str, runs: Runs = None, *, out: str | os.PathLike[str], form: 
         )
     if any(is_run(folder) for folder in path.resolve().parents[:2]):
         raise EvalbatchError(f"{path} is inside a run, which is never written to. Choose another place.")
-    with atomic_file(path) as sink:
+    with replacing(path) as temporary, temporary.open("wb") as sink:
         print_to(sink, query, runs, str(form))
 
 

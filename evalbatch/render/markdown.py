@@ -45,7 +45,9 @@ def summary_markdown(summary: Summary) -> str:
                     rule.name + " (judged)" * bool(rule.judge),
                     f"{rule.passed:,} of {rule.rows:,}",
                     percent(rule.pass_rate),
-                    wording.interval(rule), *(f"{count:,}" for count in (rule.wrong, rule.blocked, rule.no_reply))]
+                    wording.interval(rule),
+                    *(f"{count:,}" for count in (rule.wrong, rule.blocked, rule.no_reply)),
+                ]
                 for rule in summary.rules
             ),
         )

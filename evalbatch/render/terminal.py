@@ -72,7 +72,12 @@ def print_summary(summary: Summary) -> None:
                 text(rule.name + " (judged)" * bool(rule.judge), "bold"),
                 f"{rule.passed:,}",
                 f"{rule.rows:,}",
-                percent(rule.pass_rate), text(wording.interval(rule), "dim"), _count(rule.wrong), _count(rule.blocked), _count(rule.no_reply)]
+                percent(rule.pass_rate),
+                text(wording.interval(rule), "dim"),
+                _count(rule.wrong),
+                _count(rule.blocked),
+                _count(rule.no_reply),
+            ]
             for rule in summary.rules
         ),
     )
@@ -205,7 +210,10 @@ def print_comparison(comparison: "Comparison") -> None:
                 percent(rule.new_rate),
                 f"{rule.new_rows:,}",
                 wording.points_change(rule),
-                *("–" if count is None else f"{count:,}" for count in (rule.regressed, rule.fixed) if flips), wording.p_value(rule), text(wording.change_word(rule), "red" if rule.verdict == "worse" else "")]
+                *("–" if count is None else f"{count:,}" for count in (rule.regressed, rule.fixed) if flips),
+                wording.p_value(rule),
+                text(wording.change_word(rule), "red" if rule.verdict == "worse" else ""),
+            ]
             for rule in rules
         ),
         left=(0, 7 + len(flips)),

@@ -118,7 +118,10 @@ def totals(suite: Suite) -> list[pl.Expr]:
     verdicts = [(pl.col(verdict_column(rule.name)), rule) for rule in suite.rules]
 
     def total(earned: list[pl.Expr]) -> pl.Expr:
-        worth = (each if rule.points == 1 else each.cast(dtype) * rule.points for each, rule in zip(earned, suite.rules, strict=True))
+        worth = (
+            each if rule.points == 1 else each.cast(dtype) * rule.points
+            for each, rule in zip(earned, suite.rules, strict=True)
+        )
         points = pl.sum_horizontal(worth).cast(dtype)
         return points if dtype == pl.Int64 else points.round(9)
 

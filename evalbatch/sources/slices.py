@@ -11,7 +11,8 @@ from evalbatch.sources.csv_files import read_csv
 from evalbatch.sources.files import InputFile
 from evalbatch.sources.pieces import Piece
 
-BATCH_BYTES = 16 * 2**20
+# Each batch costs some 50 ms whatever its size, and about seven times its size in memory.
+BATCH_BYTES = 32 * 2**20
 # What a file costs beside its bytes, and how much larger compressed text is once unpacked.
 _FILE_BYTES = 2**14
 _UNPACKED = 8

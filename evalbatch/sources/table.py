@@ -72,7 +72,9 @@ def _from_lines(lines: pl.DataFrame) -> Table:
 
 def line_problems(decoded: Decoded) -> pl.Series:
     rows = (~decoded.root.is_kind(Kind.OBJECT)).arg_true()
-    problems = ("the line is not JSON: " + decoded.problem.gather(rows)).fill_null("the line is JSON, but not an object")
+    problems = ("the line is not JSON: " + decoded.problem.gather(rows)).fill_null(
+        "the line is JSON, but not an object"
+    )
     return patched(decoded.problem, rows, problems)
 
 

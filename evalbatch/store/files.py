@@ -5,7 +5,6 @@ import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import IO
 
 from evalbatch.errors import EvalbatchError
 
@@ -22,24 +21,23 @@ def refuse_to_replace(path: Path, force: bool) -> None:
 
 
 @contextmanager
-def atomic_file(path: Path) -> Iterator[IO[bytes]]:
-    if path.exists() and not path.is_file():  # such as /dev/stdout, which must not be replaced
-        with path.open("wb") as device:
-            yield device
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a path to write to, which takes the place of `path` once the block ends well."""
+    if path.exists() and not path.is_file():  # such as /dev/stdout, which must stay what it is
+        yield path
         return
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
-        with temporary.open("wb") as file:
-            yield file
+        yield temporary
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
 
 
-def write_atomically(path: Path, content: bytes | memoryview) -> None:
-    with atomic_file(path) as file:
-        file.write(content)
+def write_atomically(path: Path, content: bytes) -> None:
+    with replacing(path) as temporary:
+        temporary.write_bytes(content)
 
 
 @contextmanager

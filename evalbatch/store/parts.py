@@ -9,7 +9,7 @@ import polars as pl
 from evalbatch.scoring.names import Source
 from evalbatch.scoring.scorer import Scored
 from evalbatch.store.columns import Encoding, KeptColumn, common_type, converted, to_stored, too_wide_for_doubles
-from evalbatch.store.files import atomic_file
+from evalbatch.store.files import replacing
 from evalbatch.values.column import nulls
 
 _NEVER_REPEAT = ("id", "case_id", "reply", "source_line")
@@ -56,7 +56,7 @@ def write_parquet(frame: pl.DataFrame, path: Path, receipt: Receipt | None = Non
     # Text goes over without a copy. The writer cannot take it so inside a list or a struct.
     arrays = [pyarrow.chunked_array(series) if series.dtype == pl.String else series.to_arrow() for series in frame]
     metadata = {_RECEIPT_KEY: msgspec.json.encode(receipt)} if receipt else None
-    with atomic_file(path) as file:
+    with replacing(path) as temporary, pyarrow.OSFile(str(temporary), "w") as file:
         pyarrow.parquet.write_table(
             pyarrow.Table.from_arrays(arrays, frame.columns, metadata=metadata),
             file,

@@ -67,7 +67,11 @@ class _Converter:
     def convert(self, node: Node, location: Location) -> Any:
         before = self.values, self.characters
         # An alias is counted again, but not converted again.
-        data, values, characters = self.converted.get(id(node)) or (..., 1, len(node.value) if isinstance(node.value, str) else 0)
+        data, values, characters = self.converted.get(id(node)) or (
+            ...,
+            1,
+            len(node.value) if isinstance(node.value, str) else 0,
+        )
         self.values, self.characters = self.values + values, self.characters + characters
         if self.values > MAX_VALUES or self.characters > MAX_CHARACTERS:
             limits = f"{MAX_VALUES:,} values or {MAX_CHARACTERS // 2**20} MiB of text"

@@ -38,6 +38,7 @@ _NO_KIND: Final = 255
 _KIND_OF_TYPE: Final = {type(None): 0, bool: 1, int: 2, float: 2, str: 3, list: 4, dict: 5}
 _OPENINGS = {'"': Kind.STRING, "{": Kind.OBJECT, "[": Kind.ARRAY, "n": Kind.NULL, "t": Kind.BOOLEAN, "f": Kind.BOOLEAN}
 _KIND_BY_FIRST_BYTE: Final = pl.Series([_OPENINGS.get(chr(byte), Kind.NUMBER) for byte in range(256)], dtype=pl.UInt8)
+_EVERY_KIND: Final = pl.Series(range(Kind.CELL + 1), dtype=pl.UInt8)
 
 # How `Values` travel inside a frame.
 PACKED: Final = pl.Struct({"$kind": pl.UInt8, "$text": pl.String})
@@ -62,8 +63,8 @@ class Values:
     @classmethod
     def all_of(cls, kind: int, text: pl.Series) -> "Values":
         """Values of one kind, missing where the text is null."""
-        kinds = pl.Series([kind], dtype=pl.UInt8).new_from_index(0, len(text))
-        return cls(masked(kinds, text.is_not_null()), text)
+        kinds = _EVERY_KIND.new_from_index(kind, len(text))
+        return cls(masked(kinds, text.is_not_null()) if text.has_nulls() else kinds, text)
 
     @classmethod
     def of(cls, series: pl.Series) -> "Values":
@@ -84,8 +85,10 @@ class Values:
         if dtype.is_temporal():
             return cls.all_of(Kind.STRING, series.dt.to_string("iso" if dtype == pl.Duration else "iso:strict"))
         if dtype == pl.Binary:
-            series = pl.Series([raw and raw.decode(errors="backslashreplace") for raw in series], dtype=pl.String)
-        return cls.all_of(Kind.STRING, series.cast(pl.String))
+            series = pl.Series(
+                [None if raw is None else raw.decode(errors="backslashreplace") for raw in series], dtype=pl.String
+            )
+        return cls.all_of(Kind.STRING, series if dtype == pl.String else series.cast(pl.String))
 
     @classmethod
     def from_json(cls, texts: pl.Series) -> "Values":

@@ -169,7 +169,9 @@ def _structure(tree: guard.Wanted) -> Any:
     )
 
 
-def _decode_proven(texts: pl.Series, paths: Collection[Keys], tree: guard.Wanted, tell_null: bool) -> dict[Keys, Values]:
+def _decode_proven(
+    texts: pl.Series, paths: Collection[Keys], tree: guard.Wanted, tell_null: bool
+) -> dict[Keys, Values]:
     if not paths:
         return {}
     frame = texts.to_frame("text")

@@ -44,7 +44,7 @@ def _settle(texts: pl.Series, convert: Callable[[str], str]) -> pl.Series:
     # Comparing bytes is ten times faster than a regex, and settles ASCII and all of Latin-1 but µ and ß.
     byte = pl.element()
     rows = as_bytes(texts).list.eval((byte > 0xC3) | (byte == 0xB5) | (byte == 0x9F)).list.any().arg_true()
-    rows = rows.filter(texts.gather(rows).str.contains(f"[^{SETTLED}]"))
+    rows = rows.filter(texts.gather(rows).str.contains(f"[^{SETTLED}]")) if len(rows) else rows
     if rows.is_empty():
         return texts
     return texts.clone().scatter(rows, pl.Series(map(convert, texts.gather(rows).to_list()), dtype=pl.String))

@@ -15,7 +15,12 @@ SUITE = one_rule(RULE, segments=["env", "model", "locale"])
 def night(seed, chance, german=0.25):
     rng = random.Random(seed)
     rows = [
-        {"id": f"{seed}-{n}", "env": "prod" if rng.random() < 0.95 else "test", "model": rng.choice(["s", "m", "l"]), "locale": "de" if rng.random() < german else rng.choice(["en", "fr"])}
+        {
+            "id": f"{seed}-{n}",
+            "env": "prod" if rng.random() < 0.95 else "test",
+            "model": rng.choice(["s", "m", "l"]),
+            "locale": "de" if rng.random() < german else rng.choice(["en", "fr"]),
+        }
         for n in range(6000)
     ]
     return run_records(SUITE, [row | {"reply": "ny"[rng.random() < chance(row)]} for row in rows]).path
@@ -33,7 +38,9 @@ def test_a_change_of_mix_is_named_as_such(cli):
     def chance(row):
         return 0.6 if row["locale"] == "de" else 0.95
 
-    assert cli("compare", night(1, chance), night(2, chance, german=0.6)).out.startswith("Only the traffic mix changed: r fell")
+    assert cli("compare", night(1, chance), night(2, chance, german=0.6)).out.startswith(
+        "Only the traffic mix changed: r fell"
+    )
 
 
 def test_noise_is_seldom_called_a_change():
@@ -45,7 +52,13 @@ def test_shared_cases_are_paired():
     base = run_records(one_rule(RULE), [{"id": n, "reply": "ny"[n >= 2]} for n in range(100)])
     new = run_records(one_rule(RULE), [{"id": n, "reply": "ny"[n < 88]} for n in reversed(range(100))])
     [rule] = evalbatch.compare(base, new).rules
-    assert (rule.base_rate, rule.new_rate, rule.regressed, rule.fixed, round(rule.p_value, 5)) == (0.98, 0.88, 12, 2, 0.01294)
+    assert (rule.base_rate, rule.new_rate, rule.regressed, rule.fixed, round(rule.p_value, 5)) == (
+        0.98,
+        0.88,
+        12,
+        2,
+        0.01294,
+    )
     assert rule.fixed_cases == ["0", "1"]
 
 
@@ -56,8 +69,18 @@ def test_line_numbers_are_not_shared_cases():
 
 def test_rules_added_removed_and_redefined(cli):
     def run(**rules):
-        return run_records({"rules": [{"name": name, **rule} for name, rule in rules.items()]}, [{"id": 1, "reply": "y"}]).path
+        return run_records(
+            {"rules": [{"name": name, **rule} for name, rule in rules.items()]}, [{"id": 1, "reply": "y"}]
+        ).path
 
-    base, new = run(same=RULE, gone=RULE, other=RULE), run(same=RULE | {"description": "x"}, other=RULE | {"trim": True}, fresh=RULE)
-    assert {rule.name: rule.definition for rule in evalbatch.compare(base, new).rules} == {"same": "same", "other": "redefined", "fresh": "added", "gone": "removed"}
+    base, new = (
+        run(same=RULE, gone=RULE, other=RULE),
+        run(same=RULE | {"description": "x"}, other=RULE | {"trim": True}, fresh=RULE),
+    )
+    assert {rule.name: rule.definition for rule in evalbatch.compare(base, new).rules} == {
+        "same": "same",
+        "other": "redefined",
+        "fresh": "added",
+        "gone": "removed",
+    }
     assert "The rule other was redefined" in cli("compare", base, new).out

@@ -55,7 +55,15 @@ def test_exit_codes_previous_and_junit(cli):
     suite = write_suite("suite.yaml", **one_rule(RULE, name="mine", gates=gates))
 
     def run(passed):
-        result = cli("run", suite, write_jsonl("log.jsonl", records(passed)), "--baseline", "previous", "--junit", "out/junit.xml")
+        result = cli(
+            "run",
+            suite,
+            write_jsonl("log.jsonl", records(passed)),
+            "--baseline",
+            "previous",
+            "--junit",
+            "out/junit.xml",
+        )
         return result.code, [case[0].tag for case in ElementTree.parse("out/junit.xml").iter("testcase")]
 
     assert run(188) == (0, ["skipped", "system-out"])
@@ -66,5 +74,11 @@ def test_exit_codes_previous_and_junit(cli):
 
 
 def test_everything_filtered_out():
-    run = run_records(one_rule(RULE, input={"filter": "id < 0"}, segments=["model"], gates=[{"max_failures": 0}]), records())
-    assert (run.summary().pass_rate, run.summary().rules[0].pass_rate, run.gates[0].detail) == (None, None, "no rows to look at")
+    run = run_records(
+        one_rule(RULE, input={"filter": "id < 0"}, segments=["model"], gates=[{"max_failures": 0}]), records()
+    )
+    assert (run.summary().pass_rate, run.summary().rules[0].pass_rate, run.gates[0].detail) == (
+        None,
+        None,
+        "no rows to look at",
+    )

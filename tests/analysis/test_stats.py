@@ -25,17 +25,30 @@ def test_wilson(passed, rows):
 
 def test_intervals_are_clustered_where_cases_repeat():
     rng = random.Random(3)
-    rows = [(case, rng.random() < chance) for case in range(40) for chance in [rng.choice([0.1, 0.9, 1])] for _ in range(rng.randint(2, 5))]
+    rows = [
+        (case, rng.random() < chance)
+        for case in range(40)
+        for chance in [rng.choice([0.1, 0.9, 1])]
+        for _ in range(rng.randint(2, 5))
+    ]
     cases, passes = zip(*rows, strict=True)
     fit = sm.OLS(list(map(float, passes)), [1.0] * len(rows)).fit(cov_type="cluster", cov_kwds={"groups": cases})
     rate, size = fit.params[0], fit.params[0] * (1 - fit.params[0]) / fit.bse[0] ** 2
-    [rule] = run_records(one_rule(RULE, input={"case": "c"}), [{"c": case, "reply": "ny"[passed]} for case, passed in rows]).summary().rules
+    [rule] = (
+        run_records(one_rule(RULE, input={"case": "c"}), [{"c": case, "reply": "ny"[passed]} for case, passed in rows])
+        .summary()
+        .rules
+    )
     assert size < len(rows) * 0.6
     assert (rule.low, rule.high) == pytest.approx(proportion_confint(rate * size, size, method="wilson"))
 
 
 def test_repeats_that_all_pass_are_worth_their_cases():
-    [rule] = run_records(one_rule(RULE, input={"case": "c"}), [{"c": n % 10, "reply": "y"} for n in range(100)]).summary().rules
+    [rule] = (
+        run_records(one_rule(RULE, input={"case": "c"}), [{"c": n % 10, "reply": "y"} for n in range(100)])
+        .summary()
+        .rules
+    )
     assert rule.low == pytest.approx(proportion_confint(10, 10, method="wilson")[0])
 
 

@@ -20,5 +20,18 @@ def test_no_flagged_spelling_is_valid_in_the_variety(variety, other, least):
 
 
 def test_words_valid_in_both_are_never_flagged():
-    shared = {"program", "check", "practice", "meter", "draft", "license", "tire", "story", "size", "prize", "humorous", "advertise"}
+    shared = {
+        "program",
+        "check",
+        "practice",
+        "meter",
+        "draft",
+        "license",
+        "tire",
+        "story",
+        "size",
+        "prize",
+        "humorous",
+        "advertise",
+    }
     assert not shared & (foreign_words("british").keys() | foreign_words("american").keys())

@@ -20,9 +20,20 @@ HOSTILE = ["</script><img src=x>", "[/bold]", "\x1b[31m\x9b", "=1+1", "a|b\n# c"
 
 def test_the_program_itself():
     run = cli_process("run", SHOP)
-    assert (run.returncode, run.stdout.splitlines()[0]) == (0, "shop: 1 of 5 rows passed (20.0%, 95% interval 3.6–62.4%)")
-    assert "urgency: urgency is 7, expected a whole number from 1 to 3" in cli_process("failures", "--rule", "urgency").stdout
-    assert cli_process("sql", "from results", env={"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}).returncode == 0
+    assert (run.returncode, run.stdout.splitlines()[0]) == (
+        0,
+        "shop: 1 of 5 rows passed (20.0%, 95% interval 3.6–62.4%)",
+    )
+    assert (
+        "urgency: urgency is 7, expected a whole number from 1 to 3"
+        in cli_process("failures", "--rule", "urgency").stdout
+    )
+    assert (
+        cli_process(
+            "sql", "from results", env={"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+        ).returncode
+        == 0
+    )
 
 
 @pytest.mark.parametrize(
@@ -54,8 +65,14 @@ def test_mistakes_exit_with_2(cli, arguments, message):
 
 def test_sql_formats(cli):
     cli("run", SHOP)
-    query = "select id, sum(points) as total, [model] as models, '{\"a\": 1}'::json as doc, null as nothing from results where id < '3' group by all order by 1;"
-    expected = [{"id": "1", "total": 4, "models": ["large"], "doc": {"a": 1}, "nothing": None}, {"id": "2", "total": 3, "models": ["small"], "doc": {"a": 1}, "nothing": None}]
+    query = (
+        'select id, sum(points) as total, [model] as models, \'{"a":'
+        " 1}'::json as doc, null as nothing from results where id < '3' group by all order by 1;"
+    )
+    expected = [
+        {"id": "1", "total": 4, "models": ["large"], "doc": {"a": 1}, "nothing": None},
+        {"id": "2", "total": 3, "models": ["small"], "doc": {"a": 1}, "nothing": None},
+    ]
     Path("mine.sql").write_text("\ufeff-- mine\n" + query, "utf-8")
     assert json.loads(cli("sql", "mine.sql", "--format", "json").out) == expected
     assert list(map(json.loads, cli("sql", query, "--format", "jsonl").out.splitlines())) == expected
@@ -69,7 +86,10 @@ def test_sql_formats(cli):
 
 def test_strangers_text_stays_text(cli):
     write_jsonl("log.jsonl", [{"id": text, "reply": f"SECRET {text}", "team": text} for text in HOSTILE])
-    suite = write_suite("suite.yaml", **one_rule({"check": "equals", "value": "y"}, segments=["team"], gates=[{"min_pass_rate": 1, "by": "team"}]))
+    suite = write_suite(
+        "suite.yaml",
+        **one_rule({"check": "equals", "value": "y"}, segments=["team"], gates=[{"min_pass_rate": 1, "by": "team"}]),
+    )
     summary = cli("run", suite, "log.jsonl", "--junit", "junit.xml").out
     for printed in (summary, cli("failures").out, cli("sql", "from results").out):
         assert "[/bold]" in printed
@@ -81,7 +101,9 @@ def test_strangers_text_stays_text(cli):
     assert "a|b\\n# c" in html
     assert "</script>" in ElementTree.parse("junit.xml").find(".//failure").text
     assert "SECRET" not in summary + markdown + cli("summary", "--json").out + Path("junit.xml").read_text()
-    rows = list(csv.reader(io.StringIO(cli("sql", "select id, -1 from results where id = '=1+1'", "--format", "csv").out)))
+    rows = list(
+        csv.reader(io.StringIO(cli("sql", "select id, -1 from results where id = '=1+1'", "--format", "csv").out))
+    )
     assert rows == [["id", "'-1"], ["'=1+1", "-1"]]
 
 

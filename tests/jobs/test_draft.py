@@ -32,6 +32,22 @@ def test_a_table_of_json_replies(cli):
 
 def test_nested_records_and_awkward_names():
     reply = '```json\n{"a.b": 1, "x: y\\n#": true}\n```'
-    write_jsonl("my log.jsonl", [{"request_id": f"r{n}", "prompt": "p" * 500, "meta": {"team": "ab"[n % 2]}, "response": {"choices": [{"text": reply}]}} for n in range(9)])
+    write_jsonl(
+        "my log.jsonl",
+        [
+            {
+                "request_id": f"r{n}",
+                "prompt": "p" * 500,
+                "meta": {"team": "ab"[n % 2]},
+                "response": {"choices": [{"text": reply}]},
+            }
+            for n in range(9)
+        ],
+    )
     evalbatch.init("my log.jsonl")
-    assert evalbatch.run("suite.yaml").results.select("id", "team", "points", "passed").collect().row(1) == ("r1", "b", 3, True)
+    assert evalbatch.run("suite.yaml").results.select("id", "team", "points", "passed").collect().row(1) == (
+        "r1",
+        "b",
+        3,
+        True,
+    )

@@ -23,9 +23,14 @@ def piped(script, messages=("a",), **generate):
 
 
 def test_every_case_three_times(server):
-    suite = suite_with("ab", model=server.model | {"max_completion_tokens": 9}, system='Say {"a": {"b": 1}}', prompt="{message} {{x}}")
+    suite = suite_with(
+        "ab", model=server.model | {"max_completion_tokens": 9}, system='Say {"a": {"b": 1}}', prompt="{message} {{x}}"
+    )
     evalbatch.generate(suite, out="out.jsonl")
-    assert [(row["id"], row["case_id"], row["repeat"]) for row in read_jsonl("out.jsonl")][2:4] == [("a#3", "a", 3), ("b#1", "b", 1)]
+    assert [(row["id"], row["case_id"], row["repeat"]) for row in read_jsonl("out.jsonl")][2:4] == [
+        ("a#3", "a", 3),
+        ("b#1", "b", 1),
+    ]
     assert {"role": "system", "content": 'Say {"a": {"b": 1}}'} in server.requests[0]["messages"]
     assert sorted(request["messages"][1]["content"] for request in server.requests) == ["a {x}"] * 3 + ["b {x}"] * 3
     assert server.requests[0].keys() == {"model", "messages", "max_completion_tokens"}
@@ -51,7 +56,9 @@ def test_what_servers_really_do(server):
         }.get(prompt, "ok")
 
     server.answer = answer
-    suite = suite_with(["limited", "broken", "hang", "null", "empty", "cut"], model=server.model, prompt="{message}", timeout=2)
+    suite = suite_with(
+        ["limited", "broken", "hang", "null", "empty", "cut"], model=server.model, prompt="{message}", timeout=2
+    )
     evalbatch.generate(suite, out="out.jsonl", runs=1)
     assert evalbatch.run(suite, "out.jsonl").results.select("outcome", "reply", "passed").collect().rows() == [
         ("ok", "ok", True),
@@ -66,10 +73,14 @@ def test_what_servers_really_do(server):
     assert not files_holding(KEY)
 
 
-@pytest.mark.parametrize(("status", "code", "message"), [(401, "invalid_api_key", "refused the key"), (429, "insufficient_quota", "quota")])
+@pytest.mark.parametrize(
+    ("status", "code", "message"), [(401, "invalid_api_key", "refused the key"), (429, "insufficient_quota", "quota")]
+)
 def test_a_bad_key_or_a_spent_quota_stops_at_once(server, cli, status, code, message):
     server.answer = lambda _: (status, {"error": {"message": f"no good: {KEY}", "code": code}}, {})
-    result = cli("generate", suite_with("abcdef", model=server.model, prompt="{message}", concurrency=1), "--out", "out.jsonl")
+    result = cli(
+        "generate", suite_with("abcdef", model=server.model, prompt="{message}", concurrency=1), "--out", "out.jsonl"
+    )
     assert (result.code, len(server.requests)) == (2, 1)
     assert message in result.err
     assert KEY not in result.err
@@ -97,12 +108,21 @@ def test_a_kill_and_a_resume_pay_once(server):
 
 def test_a_command_gets_the_case_on_stdin_without_the_answer():
     hostile = "$(touch gone); `touch gone` é"
-    suite = piped('print(json.dumps({"reply": "ok", "saw": case, "want": "mine", "message": "mine", "outcome": "x"}))', [hostile])
+    suite = piped(
+        'print(json.dumps({"reply": "ok", "saw": case, "want": "mine", "message": "mine", "outcome": "x"}))', [hostile]
+    )
     evalbatch.generate(suite, out="out.jsonl", runs=1)
     [row] = read_jsonl("out.jsonl")
-    assert (row["saw"], row["want"], row["message"], row["outcome"]) == ({"id": hostile, "message": hostile}, "ok", hostile, "ok")
+    assert (row["saw"], row["want"], row["message"], row["outcome"]) == (
+        {"id": hostile, "message": hostile},
+        "ok",
+        hostile,
+        "ok",
+    )
     assert not Path("gone").exists()
-    evalbatch.generate(piped('print(json.dumps({"reply": case["want"]}))', send=["want"]), out="out.jsonl", runs=1, force=True)
+    evalbatch.generate(
+        piped('print(json.dumps({"reply": case["want"]}))', send=["want"]), out="out.jsonl", runs=1, force=True
+    )
     assert read_jsonl("out.jsonl")[0]["reply"] == "ok"
 
 
@@ -116,7 +136,12 @@ def test_a_prompt_cannot_give_the_answer_away(server):
 
 @pytest.mark.parametrize(
     ("script", "error"),
-    [("raise KeyError('x')", "exited with 1: KeyError"), ("time.sleep(60)", "timed out"), ("print('hi')", "not JSON"), ("print('{}')", "with `reply`")],
+    [
+        ("raise KeyError('x')", "exited with 1: KeyError"),
+        ("time.sleep(60)", "timed out"),
+        ("print('hi')", "not JSON"),
+        ("print('{}')", "with `reply`"),
+    ],
 )
 def test_a_failed_call_is_never_replaced_by_a_recorded_reply(script, error):
     piped(script, timeout=2)

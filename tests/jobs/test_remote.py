@@ -45,7 +45,9 @@ def listening(port):
 
 @contextmanager
 def process(*arguments):
-    with subprocess.Popen([sys.executable, "-m", *arguments], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as running:
+    with subprocess.Popen(
+        [sys.executable, "-m", *arguments], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    ) as running:
         try:
             yield running
         finally:
@@ -57,12 +59,26 @@ def cluster(*preloads):
     import distributed
 
     port = free_port()
-    address, loopback = f"tcp://127.0.0.1:{port}", ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    address, loopback = (
+        f"tcp://127.0.0.1:{port}",
+        ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
+    )
     with ExitStack() as stack:
         stack.enter_context(process("distributed.cli.dask_scheduler", "--port", str(port), *loopback))
         for place, preload in enumerate(preloads):
             Path(f"preload{place}.py").write_text(preload)
-            stack.enter_context(process("distributed.cli.dask_worker", address, "--no-nanny", "--nthreads", "1", "--preload", f"preload{place}.py", *loopback))
+            stack.enter_context(
+                process(
+                    "distributed.cli.dask_worker",
+                    address,
+                    "--no-nanny",
+                    "--nthreads",
+                    "1",
+                    "--preload",
+                    f"preload{place}.py",
+                    *loopback,
+                )
+            )
         with distributed.Client(address, timeout=60) as client:
             client.wait_for_workers(len(preloads), timeout=60)
         yield address
@@ -82,7 +98,10 @@ def test_a_cluster_gives_the_local_rows_even_when_a_worker_dies():
 
 
 def test_a_worker_of_another_version_is_refused():
-    with cluster("", "import evalbatch\nevalbatch.__version__ = '0.0.1'") as address, pytest.raises(evalbatch.EvalbatchError, match=r"has evalbatch 0\.0\.1"):
+    with (
+        cluster("", "import evalbatch\nevalbatch.__version__ = '0.0.1'") as address,
+        pytest.raises(evalbatch.EvalbatchError, match=r"has evalbatch 0\.0\.1"),
+    ):
         evalbatch.run(one_rule(RULE), write_jsonl("log.jsonl", RECORDS), scheduler=address)
     assert not Path("runs").exists()
 
@@ -93,7 +112,13 @@ def test_s3(monkeypatch):
     port = free_port()
     for name in [name for name in os.environ if name.startswith("AWS_")]:
         monkeypatch.delenv(name)
-    settings = {"ENDPOINT_URL": f"http://127.0.0.1:{port}", "ACCESS_KEY_ID": "dummy", "SECRET_ACCESS_KEY": "dummy", "DEFAULT_REGION": "us-east-1", "EC2_METADATA_DISABLED": "true"}
+    settings = {
+        "ENDPOINT_URL": f"http://127.0.0.1:{port}",
+        "ACCESS_KEY_ID": "dummy",
+        "SECRET_ACCESS_KEY": "dummy",
+        "DEFAULT_REGION": "us-east-1",
+        "EC2_METADATA_DISABLED": "true",
+    }
     for name, value in settings.items():
         monkeypatch.setenv(f"AWS_{name}", value)
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
@@ -103,12 +128,21 @@ def test_s3(monkeypatch):
         wait_until(lambda: listening(port))
         s3 = boto3.client("s3", endpoint_url=settings["ENDPOINT_URL"])
         s3.create_bucket(Bucket="logs")
-        objects = {"day=1/a.jsonl": lines, "day=2/b.jsonl.gz": gzip.compress(lines), "day=2/c.parquet": parquet.getvalue(), "day=2/_SUCCESS": b""}
+        objects = {
+            "day=1/a.jsonl": lines,
+            "day=2/b.jsonl.gz": gzip.compress(lines),
+            "day=2/c.parquet": parquet.getvalue(),
+            "day=2/_SUCCESS": b"",
+        }
         for key, body in objects.items():
             s3.put_object(Bucket="logs", Key=f"night/{key}", Body=body)
 
         def rows(url):
-            return evalbatch.run(one_rule(RULE), url, batch_bytes=9000).sql("select day, count(*), max(source_line) from results group by 1 order by 1").rows()
+            return (
+                evalbatch.run(one_rule(RULE), url, batch_bytes=9000)
+                .sql("select day, count(*), max(source_line) from results group by 1 order by 1")
+                .rows()
+            )
 
         assert rows("s3://logs/night/") == [("1", 1000, 1000), ("2", 1900, 1000)]
         assert rows("s3://logs/night/**/*.parquet") == [("2", 900, 900)]

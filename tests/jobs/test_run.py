@@ -31,7 +31,9 @@ evalbatch.cli.start()
 
 @pytest.fixture(autouse=True)
 def _log(_own_folder):
-    write_jsonl("log.jsonl", [{"id": n, "reply": "x" * (n % 7), **({"late": 1} if n > 900 else {})} for n in range(1000)])
+    write_jsonl(
+        "log.jsonl", [{"id": n, "reply": "x" * (n % 7), **({"late": 1} if n > 900 else {})} for n in range(1000)]
+    )
     write_suite("suite.yaml", **one_rule({"check": "length", "min": 2}, name="s", input={"path": "log.jsonl"}))
 
 
@@ -40,7 +42,11 @@ def run(**options):
 
 
 def content(folder):
-    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file() and ".unfinished" not in path.parts}
+    return {
+        path: path.read_bytes()
+        for path in Path(folder).rglob("*")
+        if path.is_file() and ".unfinished" not in path.parts
+    }
 
 
 def stalled(*arguments):
@@ -53,7 +59,9 @@ def stalled(*arguments):
 def scored(monkeypatch):
     """The names of the parts that this process scores."""
     names, score = [], workers.score_batch
-    monkeypatch.setattr(workers, "score_batch", lambda job, scorer, name, batch: names.append(name) or score(job, scorer, name, batch))
+    monkeypatch.setattr(
+        workers, "score_batch", lambda job, scorer, name, batch: names.append(name) or score(job, scorer, name, batch)
+    )
     return names
 
 
@@ -134,7 +142,12 @@ def test_what_is_never_written_to(cli):
     run(out="annotated")
     Path("annotated/notes.txt").write_text("mine")
     before = content(".")
-    for arguments, message in [(["mine", "--force"], "left alone"), (["annotated", "--force"], "notes.txt"), (["done"], "--force"), (["log.jsonl"], "is a file")]:
+    for arguments, message in [
+        (["mine", "--force"], "left alone"),
+        (["annotated", "--force"], "notes.txt"),
+        (["done"], "--force"),
+        (["log.jsonl"], "is a file"),
+    ]:
         result = cli("run", "suite.yaml", "--out", *arguments)
         assert (result.code, message in result.err) == (2, True)
     assert cli("run", "suite.yaml", "suite.yaml", "--out", "done", "--force").code == 2
@@ -146,6 +159,10 @@ def test_opening_a_run_needs_no_suite_and_runs_no_code():
     evalbatch.run(one_rule({"check": "python", "function": "mine:check"}), "log.jsonl", out="a [1]/day=2/it's")
     Path("ran").unlink()
     opened = evalbatch.open_run("a [1]/day=2/it's")
-    assert (opened.summary().passed, opened.sql("from failures").height, opened.failures(limit=3).height) == (143, 857, 3)
+    assert (opened.summary().passed, opened.sql("from failures").height, opened.failures(limit=3).height) == (
+        143,
+        857,
+        3,
+    )
     assert "day" not in opened.sql("from results").columns
     assert not Path("ran").exists()

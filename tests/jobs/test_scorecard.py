@@ -34,7 +34,10 @@ def test_update_writes_the_committed_scorecard(cli):
     [
         (lambda: edit("lessons/prompts/review.txt", "two", "three"), "prompts/review.txt changed"),
         (lambda: Path("lessons/prompts/new.txt").write_text("x"), "prompts/new.txt was added"),
-        (lambda: Path("lessons/prompts/review.txt").rename("lessons/prompts/end.txt"), "prompts/review.txt was deleted"),
+        (
+            lambda: Path("lessons/prompts/review.txt").rename("lessons/prompts/end.txt"),
+            "prompts/review.txt was deleted",
+        ),
         (lambda: Path("lessons/pipeline.py").unlink(), "pipeline.py was deleted"),
         (lambda: edit(SUITE, "max: 40", "max: 41"), "the suite changed"),
         (lambda: edit("lessons/cases.jsonl", "three", "four"), "cases.jsonl changed"),

@@ -11,7 +11,10 @@ SUITE = one_rule({"check": "equals", "value": "y"}, segments=["team"])
 
 
 def nights():
-    records = [{"id": n, "reply": "y" if n % 2 else f"SECRET {n} {HOSTILE}", "team": HOSTILE if n % 4 else "a"} for n in range(1000)]
+    records = [
+        {"id": n, "reply": "y" if n % 2 else f"SECRET {n} {HOSTILE}", "team": HOSTILE if n % 4 else "a"}
+        for n in range(1000)
+    ]
     return [run_records(SUITE, records[:100], out="nights/mon"), run_records(SUITE, records, out="nights/tue")]
 
 
@@ -53,7 +56,11 @@ def test_in_a_browser(page):
 
 def test_no_text(cli):
     nights()
-    assert cli("report", "nights", "--out", "with.html").code == cli("report", "nights", "--out", "without.html", "--no-text").code == 0
+    assert (
+        cli("report", "nights", "--out", "with.html").code
+        == cli("report", "nights", "--out", "without.html", "--no-text").code
+        == 0
+    )
     assert "SECRET" in Path("with.html").read_text("utf-8")
     assert "SECRET" not in Path("without.html").read_text("utf-8")
 

@@ -14,10 +14,58 @@ from tests import reference
 from tests.helpers import write_jsonl
 
 WORDS = [
-    *("refund", "REFUND", "has", "been", "won't", "won’t", "café", "cafe\u0301", "CAFÉ", "Straße", "STRASSE", "ΟΔΟΣ", "οδος"),
-    *("C++", "cat", "category", "日本語", "😀", '"q"', "a\\b", "\n", "\t", "\u00a0", "\u2028", "{", "null", '"n":', "\x00", "ﬁn", "fin"),
+    *(
+        "refund",
+        "REFUND",
+        "has",
+        "been",
+        "won't",
+        "won’t",
+        "café",
+        "cafe\u0301",
+        "CAFÉ",
+        "Straße",
+        "STRASSE",
+        "ΟΔΟΣ",
+        "οδος",
+    ),
+    *(
+        "C++",
+        "cat",
+        "category",
+        "日本語",
+        "😀",
+        '"q"',
+        "a\\b",
+        "\n",
+        "\t",
+        "\u00a0",
+        "\u2028",
+        "{",
+        "null",
+        '"n":',
+        "\x00",
+        "ﬁn",
+        "fin",
+    ),
 ]
-NUMBERS = ["0", "-0", "1", "2", "2.0", "2e0", "2.5", "3", "7", "-1", "1e400", "9007199254740992", "9007199254740993", "0.1", "1E2"]
+NUMBERS = [
+    "0",
+    "-0",
+    "1",
+    "2",
+    "2.0",
+    "2e0",
+    "2.5",
+    "3",
+    "7",
+    "-1",
+    "1e400",
+    "9007199254740992",
+    "9007199254740993",
+    "0.1",
+    "1E2",
+]
 RULES = [
     {"check": "json"},
     {"check": "json", "type": "object"},
@@ -46,7 +94,13 @@ RULES = [
     {"check": "forbids", "field": "l[0].s", "phrases": {"column": "phrases"}},
     {"check": "not", "of": {"check": "equals", "field": "n", "value": 2}},
     {"check": "not", "of": {"check": "range", "field": "l[*].n", "max": 2}},
-    {"check": "not", "of": {"check": "any", "of": [{"check": "range", "field": "n", "min": 3}, {"check": "length", "field": "s", "max": 4}]}},
+    {
+        "check": "not",
+        "of": {
+            "check": "any",
+            "of": [{"check": "range", "field": "n", "min": 3}, {"check": "length", "field": "s", "max": 4}],
+        },
+    },
     {"check": "all", "field": "s", "of": [{"check": "length", "min": 1}, {"check": "forbids", "phrases": ["cat"]}]},
 ]
 SUITE = {"rules": [{"name": f"r{place}", **rule} for place, rule in enumerate(RULES)]}
@@ -72,13 +126,28 @@ def json_text(rng, key=None, depth=0):
     keys += rng.choices("snxN") if rng.random() < 0.1 else []
     keys = rng.sample(keys, len(keys)) if rng.random() < 0.2 else keys
     spelled = (f'"\\u{ord(each):04x}"' if rng.random() < 0.02 else f'"{each}"' for each in keys)
-    return "{" + f",{gap}".join(f"{name}:{gap}{json_text(rng, each.lower(), depth + 1)}" for name, each in zip(spelled, keys, strict=True)) + "}"
+    return (
+        "{"
+        + f",{gap}".join(
+            f"{name}:{gap}{json_text(rng, each.lower(), depth + 1)}" for name, each in zip(spelled, keys, strict=True)
+        )
+        + "}"
+    )
 
 
 def reply(rng):
     text = json_text(rng, "o")
     cut = rng.randint(0, len(text))
-    damaged = [text[:cut], text[:cut] + text[cut + 1 :], text[:-1] + ",}", f"{text},{text}", text.replace("2", "NaN"), f" {text}\n", words(rng), None]
+    damaged = [
+        text[:cut],
+        text[:cut] + text[cut + 1 :],
+        text[:-1] + ",}",
+        f"{text},{text}",
+        text.replace("2", "NaN"),
+        f" {text}\n",
+        words(rng),
+        None,
+    ]
     return text if rng.random() < 0.7 else rng.choice(damaged)
 
 
@@ -100,7 +169,11 @@ def make_rows(seed, count):
 def assert_matches_reference(results, rows, rules=RULES):
     assert results["id"].to_list() == [str(row["id"]) for row in rows]
     for place, rule in enumerate(rules):
-        wrong = [row for row, found in zip(rows, results[f"rule_r{place}"], strict=True) if found != reference.verdict(rule, row)]
+        wrong = [
+            row
+            for row, found in zip(rows, results[f"rule_r{place}"], strict=True)
+            if found != reference.verdict(rule, row)
+        ]
         assert not wrong, (rule, wrong[0])
         assert rules is not RULES or len(rows) < 1000 or 0 < results[f"rule_r{place}"].sum() < len(rows), rule
 
@@ -115,7 +188,9 @@ def test_frames(seed):
 def test_each_rule_alone(place):
     """Other rules change which fields are decoded, and so which route a row takes."""
     rows = make_rows(100 + place, 800)
-    assert_matches_reference(evalbatch.score(pl.DataFrame(rows), {"rules": [{"name": "r0", **RULES[place]}]}), rows, [RULES[place]])
+    assert_matches_reference(
+        evalbatch.score(pl.DataFrame(rows), {"rules": [{"name": "r0", **RULES[place]}]}), rows, [RULES[place]]
+    )
 
 
 def test_rows_without_neighbours():
@@ -142,19 +217,27 @@ def test_files(name, batch_bytes, tmp_path):
         with path.open("w", newline="", encoding="utf-8") as file:
             writer = csv.DictWriter(file, rows[0])
             writer.writeheader()
-            writer.writerows({**row, "phrases": None if row["phrases"] is None else json.dumps(row["phrases"])} for row in rows)
+            writer.writerows(
+                {**row, "phrases": None if row["phrases"] is None else json.dumps(row["phrases"])} for row in rows
+            )
     else:
         content = write_jsonl(path, rows).read_bytes()
         path.write_bytes(gzip.compress(content) if name.endswith(".gz") else content)
     # A cell is read as the type it is compared with, so these two rules rightly differ in CSV.
-    rules = [rule for rule in RULES if name != "log.csv" or rule.get("value") not in ({"column": "want"}, {"column": "limit"})]
+    rules = [
+        rule
+        for rule in RULES
+        if name != "log.csv" or rule.get("value") not in ({"column": "want"}, {"column": "limit"})
+    ]
     suite = {"rules": [{"name": f"r{place}", **rule} for place, rule in enumerate(rules)]}
     assert_matches_reference(evalbatch.run(suite, path, batch_bytes=batch_bytes).results.collect(), rows, rules)
 
 
 def test_regular_replies_never_reach_python(monkeypatch):
     parsed = []
-    monkeypatch.setattr(decode, "_parse_each", lambda texts, real=decode._parse_each: parsed.append(len(texts)) or real(texts))
+    monkeypatch.setattr(
+        decode, "_parse_each", lambda texts, real=decode._parse_each: parsed.append(len(texts)) or real(texts)
+    )
     replies = [json.dumps({"s": f"é {n}", "n": n, "o": {"n": None}}) if n % 2 else f"Sure! {n}" for n in range(20_000)]
     rules = [{"name": f"r{n}", "check": "json", "field": field} for n, field in enumerate(["s", "n", "o.n"] * 5)]
     pl.DataFrame({"reply": replies}).write_parquet("log.parquet")

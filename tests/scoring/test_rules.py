@@ -18,7 +18,10 @@ def test_points_blocking_and_unchecked_rows():
         {"name": "a", "check": "json", "blocking": True, "points": 2, "when": "n > 0"},
         {"name": "b", **TEXT, "points": 0.5, "when": "n > 1"},
     ]
-    run = run_records({"rules": rules}, [{"reply": reply, "n": n} for reply, n in [("1", 2), ("x", 2), ("x", 1), ("x", 0), ("x", None)]])
+    run = run_records(
+        {"rules": rules},
+        [{"reply": reply, "n": n} for reply, n in [("1", 2), ("x", 2), ("x", 1), ("x", 0), ("x", None)]],
+    )
     assert run.results.select("rule_a", "rule_b", "points", "max_points", "passed").collect().rows() == [
         (True, True, 2.5, 2.5, True),
         (False, False, 0, 2.5, False),
@@ -32,7 +35,9 @@ def test_points_blocking_and_unchecked_rows():
 
 def test_an_unreadable_row_fails_whatever_filter_when_and_optional_say(tmp_path):
     (tmp_path / "log.jsonl").write_text('{"reply": "a", "n": 1, "w": null}\n{"torn\n{"reply": "a", "n": 2}\n')
-    suite = one_rule({"check": "equals", "value": {"column": "w"}, "optional": True, "when": "n = 1"}, input={"filter": "n = 1"})
+    suite = one_rule(
+        {"check": "equals", "value": {"column": "w"}, "optional": True, "when": "n = 1"}, input={"filter": "n = 1"}
+    )
     run = evalbatch.run(suite, "log.jsonl")
     assert run.results.select("outcome", "rule_r").collect().rows() == [("ok", None), ("unreadable", False)]
     assert run.summary().filtered == 1
@@ -62,24 +67,43 @@ def test_sql_sees_each_row_with_its_own_types(batch_bytes):
     ],
 )
 def test_sql_reads_a_cell_as_what_it_is_compared_with(when, expected, tmp_path):
-    (tmp_path / "log.csv").write_text('id,reply,n,m,code,flag,tags\n1,a,10,9,007,TRUE,"[""a""]"\n2,a,2.5,11,12,false,[]\n')
+    (tmp_path / "log.csv").write_text(
+        'id,reply,n,m,code,flag,tags\n1,a,10,9,007,TRUE,"[""a""]"\n2,a,2.5,11,12,false,[]\n'
+    )
     assert column(evalbatch.run(one_rule({**TEXT, "when": when}), "log.csv"), "rule_r") == expected
 
 
 def test_sql_sees_the_reply_the_outcome_and_extracted_fields():
-    suite = one_rule({**TEXT, "when": "got = 'x' and text like '{%'"}, input={"reply": "text", "filter": "outcome = 'ok'"}, extract={"got": "a", "n": "n"})
-    run = run_records(suite, [{"text": '{"a": "x", "n": 1}'}, {"text": None}, {"text": '{"a": 5, "n": 2}'}, {"text": '{"a": "5"}'}])
-    assert run.results.select("rule_r", "got", "n").collect().rows() == [(True, "x", 1), (False, "5", 2), (None, '"5"', None)]
+    suite = one_rule(
+        {**TEXT, "when": "got = 'x' and text like '{%'"},
+        input={"reply": "text", "filter": "outcome = 'ok'"},
+        extract={"got": "a", "n": "n"},
+    )
+    run = run_records(
+        suite, [{"text": '{"a": "x", "n": 1}'}, {"text": None}, {"text": '{"a": 5, "n": 2}'}, {"text": '{"a": "5"}'}]
+    )
+    assert run.results.select("rule_r", "got", "n").collect().rows() == [
+        (True, "x", 1),
+        (False, "5", 2),
+        (None, '"5"', None),
+    ]
 
 
 def expecting(records, rule=None, **expectations):
     write_jsonl("expected.jsonl", records)
-    return one_rule(rule or {"check": "equals", "value": {"column": "want"}}, expectations={"path": "expected.jsonl", **expectations})
+    return one_rule(
+        rule or {"check": "equals", "value": {"column": "want"}},
+        expectations={"path": "expected.jsonl", **expectations},
+    )
 
 
 def test_keys_are_compared_as_text():
-    suite = expecting([{"id": "7", "want": "a"}, {"id": "007", "want": "b"}, {"id": 8.0, "want": "c"}, {"id": 9, "want": "d"}])
-    run = run_records(suite, [{"id": 7, "reply": "a"}, {"id": "007", "reply": "b"}, {"id": 8, "reply": "c"}, {"id": 10, "reply": "d"}])
+    suite = expecting(
+        [{"id": "7", "want": "a"}, {"id": "007", "want": "b"}, {"id": 8.0, "want": "c"}, {"id": 9, "want": "d"}]
+    )
+    run = run_records(
+        suite, [{"id": 7, "reply": "a"}, {"id": "007", "reply": "b"}, {"id": 8, "reply": "c"}, {"id": 10, "reply": "d"}]
+    )
     assert run.results.select("id", "outcome", "passed").collect().rows() == [
         ("7", "ok", True),
         ("007", "ok", True),
@@ -93,7 +117,10 @@ def test_missing_rows_and_the_filter():
     suite = expecting([{"ticket": key, "want": "a"} for key in "abc"], {**TEXT, "when": "env = 'prod'"})
     suite["input"] = {"case": "ticket", "filter": "env = 'prod'"}
     records = [{"ticket": "a", "env": "prod", "reply": "a"}, {"ticket": "b", "env": "test", "reply": "a"}]
-    assert run_records(suite, records).results.select("case_id", "outcome", "rule_r").collect().rows() == [("a", "ok", True), ("c", "missing", False)]
+    assert run_records(suite, records).results.select("case_id", "outcome", "rule_r").collect().rows() == [
+        ("a", "ok", True),
+        ("c", "missing", False),
+    ]
     suite["expectations"]["missing"] = "ignore"
     assert column(run_records(suite, records), "case_id") == ["a"]
 
@@ -101,7 +128,11 @@ def test_missing_rows_and_the_filter():
 @pytest.mark.parametrize(
     ("expected", "record", "message"),
     [
-        ([{"id": 1, "want": "a"}, {"id": "1", "want": "b"}], {"id": 1}, r"expected.jsonl:2: the key '1' is repeated .*expected.jsonl:1"),
+        (
+            [{"id": 1, "want": "a"}, {"id": "1", "want": "b"}],
+            {"id": 1},
+            r"expected.jsonl:2: the key '1' is repeated .*expected.jsonl:1",
+        ),
         ([{"id": 1, "want": "a"}], {"id": 2}, "match no reply"),
         ([{"key": 1, "want": "a"}], {"id": 1}, "no column 'id'"),
         ([{"id": 1, "want": "a"}, {"want": "a"}], {"id": 1}, "expected.jsonl:2: .* has no 'id'"),
@@ -116,9 +147,14 @@ def test_bad_expectations(expected, record, message, tmp_path):
 
 
 def test_names_that_are_taken_get_a_prefix():
-    suite = expecting([{"id": 1, "want": "a", "reply": "z"}], {"check": "equals", "column": "input_want", "value": {"column": "expected_want"}})
+    suite = expecting(
+        [{"id": 1, "want": "a", "reply": "z"}],
+        {"check": "equals", "column": "input_want", "value": {"column": "expected_want"}},
+    )
     run = run_records(suite, [{"id": 1, "reply": "b", "want": "a", "Points": 9, "rule_r": "x", "run": 3, "*": 4}])
-    assert run.sql("select points, input_Points, input_rule_r, input_run, want, expected_want, expected_reply from results").rows() == [(1, 9, "x", 3, "a", "a", "z")]
+    assert run.sql(
+        "select points, input_Points, input_rule_r, input_run, want, expected_want, expected_reply from results"
+    ).rows() == [(1, 9, "x", 3, "a", "a", "z")]
 
 
 def test_an_extracted_field_cannot_stand_in_for_the_expected_column():
@@ -130,7 +166,9 @@ def test_an_extracted_field_cannot_stand_in_for_the_expected_column():
 def test_score_keeps_a_lazy_frame_lazy():
     reads = []
     frame = pl.read_ndjson(FIXTURES / "examples/returns/replies.jsonl")
-    lazy = evalbatch.score(frame.lazy().map_batches(lambda batch: reads.append(1) or batch), FIXTURES / "examples/returns/suite.yaml")
+    lazy = evalbatch.score(
+        frame.lazy().map_batches(lambda batch: reads.append(1) or batch), FIXTURES / "examples/returns/suite.yaml"
+    )
     assert isinstance(lazy, pl.LazyFrame)
     assert "points" in lazy.collect_schema()
     assert not reads
@@ -141,6 +179,12 @@ def test_score_keeps_a_lazy_frame_lazy():
 
 def test_score_of_nested_and_empty_frames():
     frame = pl.DataFrame({"reply": [{"n": 1}, {"n": 5}, None], "meta": [{"team": "a"}] * 3})
-    suite = one_rule({"check": "range", "field": "n", "max": 2, "when": "meta.team = 'a'"}, input={"columns": {"team": "meta.team"}})
-    assert evalbatch.score(frame, suite).select("reply", "rule_r", "team").rows() == [('{"n":1}', True, "a"), ('{"n":5}', False, "a"), (None, False, "a")]
+    suite = one_rule(
+        {"check": "range", "field": "n", "max": 2, "when": "meta.team = 'a'"}, input={"columns": {"team": "meta.team"}}
+    )
+    assert evalbatch.score(frame, suite).select("reply", "rule_r", "team").rows() == [
+        ('{"n":1}', True, "a"),
+        ('{"n":5}', False, "a"),
+        (None, False, "a"),
+    ]
     assert evalbatch.score(frame.clear(), suite).height == 0

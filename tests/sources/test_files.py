@@ -45,7 +45,11 @@ def rows(run, *columns):
 )
 def test_a_broken_line_is_a_failed_row(line, reason):
     run = run_file("log.jsonl", GOOD + line + b"\n" + GOOD)
-    assert rows(run, "id", "outcome", "passed") == [("1", "ok", True), ("log.jsonl:2", "unreadable", False), ("1", "ok", True)]
+    assert rows(run, "id", "outcome", "passed") == [
+        ("1", "ok", True),
+        ("log.jsonl:2", "unreadable", False),
+        ("1", "ok", True),
+    ]
     [(file, number, raw, found)] = run.sql("select source_file, source_line, raw, reason from rejects").rows()
     assert (file, number, raw) == ("log.jsonl", 2, line.decode(errors="backslashreplace"))
     assert reason in found
@@ -54,13 +58,25 @@ def test_a_broken_line_is_a_failed_row(line, reason):
 
 def test_text_survives():
     content = '\ufeff{"reply": "cut \\ud83d"}\r\n\r\n  \n{"reply": "a\u2028b"}\n\ufeff{"reply": "x", "reply": "last"}'
-    assert rows(run_file("log.jsonl", content), "reply", "source_line") == [("cut \ufffd", 1), ("a\u2028b", 4), ("last", 5)]
+    assert rows(run_file("log.jsonl", content), "reply", "source_line") == [
+        ("cut \ufffd", 1),
+        ("a\u2028b", 4),
+        ("last", 5),
+    ]
 
 
 @pytest.mark.parametrize("batch_bytes", [400_000, 2**24])
 def test_late_keys_and_changed_types_lose_nothing(batch_bytes):
     records = [{"id": n, "reply": "a", "n": 1, "big": 2**60, "tags": [], "meta": {"a": 1}} for n in range(60_000)]
-    last = {"id": "007", "reply": {"b": [1, 2.5]}, "n": "1", "big": 0.5, "tags": ["x"], "meta": {"late": 2}, "late": True}
+    last = {
+        "id": "007",
+        "reply": {"b": [1, 2.5]},
+        "n": "1",
+        "big": 0.5,
+        "tags": ["x"],
+        "meta": {"late": 2},
+        "late": True,
+    }
     run = run_records(SUITE, [*records, last], batch_bytes=batch_bytes)
     assert rows(run, "id", "reply", "n", "big", "tags", "meta", "late")[-2:] == [
         ("59999", "a", "1", str(2**60), [], '{"a":1}', None),
@@ -75,7 +91,10 @@ def test_archives():
     assert run_file("two.jsonl.gz", gzip.compress(GOOD) + gzip.compress(GOOD)).summary().rows == 2
     assert run_file("log.jsonl.zst", pyarrow.compress(GOOD * 3, "zstd", asbytes=True)).summary().rows == 3
     many = "".join(json.dumps({"reply": str(n)}) + "\n" for n in range(50_000)).encode()
-    for name, whole in {"cut.jsonl.gz": gzip.compress(many), "cut.jsonl.zst": pyarrow.compress(many, "zstd", asbytes=True)}.items():
+    for name, whole in {
+        "cut.jsonl.gz": gzip.compress(many),
+        "cut.jsonl.zst": pyarrow.compress(many, "zstd", asbytes=True),
+    }.items():
         for kept in (len(whole) // 2, len(whole) - 3):
             with pytest.raises(evalbatch.InputError, match=f"{name} is cut off"):
                 run_file(name, whole[:kept])
@@ -120,18 +139,33 @@ def test_csv_as_people_save_it(content):
 
 def test_broken_csv_rows():
     run = run_file("log.csv", 'id,reply\n1,"a\nb"\n2,a,b\n3\n4,"never closed\n5,""\n6,\n7,a\n')
-    assert rows(run, "source_line", "outcome") == [(2, "ok"), (4, "unreadable"), (5, "unreadable"), (6, "unreadable"), (7, "ok"), (8, "no_reply"), (9, "ok")]
+    assert rows(run, "source_line", "outcome") == [
+        (2, "ok"),
+        (4, "unreadable"),
+        (5, "unreadable"),
+        (6, "unreadable"),
+        (7, "ok"),
+        (8, "no_reply"),
+        (9, "ok"),
+    ]
 
 
 def test_a_python_list_in_a_cell_is_not_one_long_phrase():
-    run = run_file("log.csv", "reply,bad\nsorry,\"['sorry', 'oops']\"\n", one_rule({"check": "forbids", "phrases": {"column": "bad"}}))
+    run = run_file(
+        "log.csv",
+        "reply,bad\nsorry,\"['sorry', 'oops']\"\n",
+        one_rule({"check": "forbids", "phrases": {"column": "bad"}}),
+    )
     assert "JSON list" in run.sql("select reason from failures").item()
 
 
 def test_json_arrays_and_documents():
     array = '\ufeff[\n {"reply": "a"},\n {"reply": oops},\n 5,\n {"reply":\n "b"}\n]\n'
     assert rows(run_file("a.json", array), "source_line", "reply") == [(2, "a"), (3, None), (4, None), (5, "b")]
-    assert rows(run_file("b.json", '{\n "reply": "a"\n}\n{\n "reply": "b"\n}'), "source_line", "reply") == [(1, "a"), (4, "b")]
+    assert rows(run_file("b.json", '{\n "reply": "a"\n}\n{\n "reply": "b"\n}'), "source_line", "reply") == [
+        (1, "a"),
+        (4, "b"),
+    ]
     assert run_file("c.jsonl", json.dumps([{"reply": "x" * 50}] * 60_000), batch_bytes=10**6).summary().passed == 60_000
 
 
@@ -151,19 +185,41 @@ def test_folders_globs_and_key_value_folders():
 
 
 def test_paths_columns_and_keep():
-    source = {"reply": "response.choices[0].text", "id": "meta.id", "columns": {"team": "meta.team", "sources": "found[*].id"}, "keep": ["model"]}
+    source = {
+        "reply": "response.choices[0].text",
+        "id": "meta.id",
+        "columns": {"team": "meta.team", "sources": "found[*].id"},
+        "keep": ["model"],
+    }
     records = [
-        {"response": {"choices": [{"text": "a"}]}, "meta": {"id": 1, "team": "x"}, "found": [{"id": "d1"}, {"id": "d2"}], "model": "m", "secret": 1},
+        {
+            "response": {"choices": [{"text": "a"}]},
+            "meta": {"id": 1, "team": "x"},
+            "found": [{"id": "d1"}, {"id": "d2"}],
+            "model": "m",
+            "secret": 1,
+        },
         {"response": '{"choices": [{"text": "b"}]}', "meta": {"id": 2}, "found": []},
         {"response": {"choices": []}},
     ]
     results = run_records(one_rule({"check": "length", "min": 1}, input=source), records).results.collect()
-    assert results.select("id", "reply", "team", "sources").rows() == [("1", "a", "x", ["d1", "d2"]), ("2", "b", None, []), ("records.jsonl:3", None, None, None)]
+    assert results.select("id", "reply", "team", "sources").rows() == [
+        ("1", "a", "x", ["d1", "d2"]),
+        ("2", "b", None, []),
+        ("records.jsonl:3", None, None, None),
+    ]
     assert results.columns[-3:] == ["model", "team", "sources"]
 
 
 def test_a_column_that_is_always_null_exists():
-    assert run_records({**SUITE, "segments": ["team"]}, [{"reply": "a", "team": None}]).summary().segments[0].values[0].value is None
+    assert (
+        run_records({**SUITE, "segments": ["team"]}, [{"reply": "a", "team": None}])
+        .summary()
+        .segments[0]
+        .values[0]
+        .value
+        is None
+    )
 
 
 @pytest.mark.parametrize("name", ["log.jsonl", "log.jsonl.gz"])
@@ -178,11 +234,30 @@ def test_a_record_past_the_limit(name):
 def test_records_in_equal_rows_out_plus_rows_filtered(seed, batch_bytes, packed):
     rng, lines = random.Random(seed), []
     for number in range(1, 21):
-        line = json.dumps({"id": number, "reply": "é" * rng.randint(0, 40), "keep": rng.random() < 0.7}, ensure_ascii=False).encode()
+        line = json.dumps(
+            {"id": number, "reply": "é" * rng.randint(0, 40), "keep": rng.random() < 0.7}, ensure_ascii=False
+        ).encode()
         at = rng.randrange(1, len(line))
-        lines.append(rng.choice([line, line, line, b"", line[:at], line[at:], line[:at] + rng.choice([b"\xff", b'"', b"\x00", b"\r"]) + line[at:]]))
+        lines.append(
+            rng.choice(
+                [
+                    line,
+                    line,
+                    line,
+                    b"",
+                    line[:at],
+                    line[at:],
+                    line[:at] + rng.choice([b"\xff", b'"', b"\x00", b"\r"]) + line[at:],
+                ]
+            )
+        )
     content = b"\n".join([b'{"reply": "a", "keep": true}', *lines])
-    run = run_file("log.jsonl" + ".gz" * packed, gzip.compress(content) if packed else content, {**SUITE, "input": {"filter": "keep"}}, batch_bytes=batch_bytes)
+    run = run_file(
+        "log.jsonl" + ".gz" * packed,
+        gzip.compress(content) if packed else content,
+        {**SUITE, "input": {"filter": "keep"}},
+        batch_bytes=batch_bytes,
+    )
     expected = [(1, True)]
     for number, line in enumerate(lines, 2):
         try:

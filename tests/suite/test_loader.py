@@ -22,8 +22,14 @@ def load(text):
         (RULE + "segmnts: [a]", "s.yaml:3: segmnts: unknown key 'segmnts'. Did you mean 'segments'"),
         ("rules:\n  - name: a\n    check: lenght", "s.yaml:3: .*unknown check 'lenght'. Did you mean 'length'"),
         ("rules:\n  - name: a\n    check: length\n    maxx: 3", "s.yaml:4: .*Did you mean 'max'"),
-        ("rules:\n  - name: a\n    check: all\n    of:\n      - {check: json}\n      - {check: json, typ: a}", r"s.yaml:6: rules\[0\].of\[1\].typ"),
-        ("rules:\n  - name: a\n    check: json\n    name: b", r"s.yaml:4: the key 'name' is repeated \(first on line 2\)"),
+        (
+            "rules:\n  - name: a\n    check: all\n    of:\n      - {check: json}\n      - {check: json, typ: a}",
+            r"s.yaml:6: rules\[0\].of\[1\].typ",
+        ),
+        (
+            "rules:\n  - name: a\n    check: json\n    name: b",
+            r"s.yaml:4: the key 'name' is repeated \(first on line 2\)",
+        ),
         (RULE + "  - {name: A, check: json}", "s.yaml:3: .*two rules are named 'A'"),
         ("rules:\n  - {name: a b, check: json}", "letters, digits and _"),
         ("rules:\n  - {name: a, check: regex, pattern: '(?<=a)b'}", "s.yaml:2: .*look-around"),
@@ -61,7 +67,9 @@ def test_mistakes_are_named(text, message):
 
 
 def test_yaml_1_2():
-    suite = load("\ufeffrules:\r\n  - {name: a, check: one_of, values: [no, on, 2026-03-02, 1_000, 007, 1:30, 1e3, true]}\r\n")
+    suite = load(
+        "\ufeffrules:\r\n  - {name: a, check: one_of, values: [no, on, 2026-03-02, 1_000, 007, 1:30, 1e3, true]}\r\n"
+    )
     assert suite.rules[0].check.values == ["no", "on", "2026-03-02", "1_000", "007", "1:30", 1000, True]
 
 
@@ -71,5 +79,10 @@ def test_the_json_schema_accepts_every_example_and_refuses_typos():
         validator.validate(evalbatch.load_suite(path).definition)
     for case in read_jsonl(FIXTURES / "cases.jsonl"):
         validator.validate({"rules": [{"name": "a", **case["rule"]}]})
-    for rule in ({"check": "lenght"}, {"check": "length", "maxx": 1}, {"check": "length", "max": "1"}, {"check": "not", "of": {"check": "regex"}}):
+    for rule in (
+        {"check": "lenght"},
+        {"check": "length", "maxx": 1},
+        {"check": "length", "max": "1"},
+        {"check": "not", "of": {"check": "regex"}},
+    ):
         assert not validator.is_valid({"rules": [{"name": "a", **rule}]})

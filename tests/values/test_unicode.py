@@ -11,4 +11,6 @@ def test_the_shortcuts_agree_with_full_normalisation_and_folding():
         texts = before + EVERY_CHARACTER
         assert unicode.normal(texts).to_list() == [unicode.nfc(text) for text in texts]
     settled = EVERY_CHARACTER.filter(EVERY_CHARACTER.str.contains(f"[{unicode.SETTLED}]"))
-    assert [text for text, folded in zip(settled, unicode.folded(settled), strict=True) if folded != unicode.fold(text)] == []
+    assert [
+        text for text, folded in zip(settled, unicode.folded(settled), strict=True) if folded != unicode.fold(text)
+    ] == []

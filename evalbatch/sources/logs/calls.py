@@ -47,9 +47,11 @@ def project(documents: pl.Series, shape: Any) -> pl.Series:
 
 def embedded(texts: pl.Series) -> pl.Series:
     """Those of the texts that are JSON objects or arrays, fit for `project`."""
-    return decode(masked(texts, texts.str.contains(r"^\s*[\[{]").fill_null(False)), ()).root.text_of(
-        Kind.OBJECT, Kind.ARRAY
-    ).str.strip_chars()
+    return (
+        decode(masked(texts, texts.str.contains(r"^\s*[\[{]").fill_null(False)), ())
+        .root.text_of(Kind.OBJECT, Kind.ARRAY)
+        .str.strip_chars()
+    )
 
 
 def fields(documents: pl.Series, shape: dict[str, Any]) -> pl.DataFrame:

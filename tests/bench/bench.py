@@ -1,0 +1,277 @@
+"""The benchmark behind docs/performance.md. It prints Markdown tables, and needs Linux.
+
+    python tests/bench/bench.py BASELINES WORK [main] [scale] [shapes] [checks]
+
+BASELINES is the folder with make_logs.py and baselines.py. WORK gets about 4 GB of generated logs.
+"""
+
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+from workloads import PROSE_ROWS, SHOP_ROWS, Workloads
+
+import evalbatch
+
+ROUNDS = int(os.environ.get("ROUNDS", 5))
+LOOPS = Path(__file__).with_name("loops.py")
+PARSES = {"check": "json", "type": "object", "blocking": True}
+URGENCY = {"check": "range", "field": "urgency", "min": 1, "max": 3, "integer": True}
+FLAT_SCHEMA = {
+    "type": "object",
+    "required": ["label", "urgency", "reply"],
+    "properties": {
+        "label": {"enum": ["billing", "delivery", "other", "unknown"]},
+        "urgency": {"type": "integer", "minimum": 1, "maximum": 3},
+        "reply": {"type": "string"},
+    },
+}
+# A fresh, small process starts each command: a child's peak memory starts from its parent's.
+TIMER = """
+import json, os, subprocess, sys, time
+started = time.perf_counter()
+job = subprocess.Popen(sys.argv[1:], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
+printed = job.stdout.read()
+_, status, usage = os.wait4(job.pid, 0)
+print(json.dumps([status, time.perf_counter() - started, usage.ru_maxrss / 1024, printed]))
+"""
+
+
+@dataclass
+class Timing:
+    seconds: float
+    megabytes: float
+    printed: str
+
+    @property
+    def points(self):
+        return json.loads(self.printed)["points"] if self.printed.startswith("{") else int(self.printed.split()[-1])
+
+
+def alternating(commands, rounds):
+    """The median time and the highest peak of each command, run in turns."""
+    runs = [[] for _ in commands]
+    for _ in range(rounds):
+        for command, own in zip(commands, runs, strict=True):
+            if "run" in command:
+                shutil.rmtree(command[command.index("--out") + 1], ignore_errors=True)
+            status, *figures = json.loads(
+                subprocess.check_output([sys.executable, "-c", TIMER, sys.executable, *map(str, command)])
+            )
+            assert status == 0, command
+            own.append(Timing(*figures))
+    return [
+        Timing(statistics.median(each.seconds for each in own), max(each.megabytes for each in own), own[0].printed)
+        for own in runs
+    ]
+
+
+def ours(work, suite, log):
+    return ["-m", "evalbatch", "run", suite, log, "--out", work.folder / "out"]
+
+
+def stored_points(work):
+    return evalbatch.open_run(work.folder / "out").summary().points
+
+
+def row(*cells):
+    print(
+        "| " + " | ".join(f"{cell:,.2f}" if isinstance(cell, float) else str(cell) for cell in cells) + " |", flush=True
+    )
+
+
+def header(*names):
+    print()
+    row(*names)
+    row(":--", *["--:"] * (len(names) - 1))
+
+
+def main(work):
+    header("Workload", "evalbatch, s", "DuckDB SQL, s", "Ratio", "Polars copy, s", "Python loop, s", "Peak, MiB")
+    for kind in ("shop", "prose"):
+
+        def baseline(name, form, kind=kind):
+            return [work.baselines / "baselines.py", name, kind, work.log(kind, form), work.folder / "baseline.out"]
+
+        [loop] = alternating([baseline("loop", "jsonl")], 1)
+        for form in ("parquet", "jsonl"):
+            mine, sql = alternating(
+                [ours(work, work.suites[kind], work.log(kind, form)), baseline("duckdb", form)], ROUNDS
+            )
+            [copy] = alternating([baseline("copy", form)], 1)
+            assert stored_points(work) == loop.points
+            row(
+                f"{kind}, {form}",
+                mine.seconds,
+                sql.seconds,
+                mine.seconds / sql.seconds,
+                copy.seconds,
+                loop.seconds if form == "jsonl" else "",
+                round(mine.megabytes),
+            )
+
+
+def scale(work):
+    shop = work.suites["shop"]
+    header("Input", "Rows", "Seconds", "Peak, MiB")
+
+    def measure(name, suite, log, rows=SHOP_ROWS):
+        [timing] = alternating([ours(work, suite, log)], 1)
+        row(name, f"{rows:,}", timing.seconds, round(timing.megabytes))
+
+    once, tenfold = alternating(
+        [ours(work, shop, work.log("shop", "parquet")), ours(work, shop, work.ten_times())], min(ROUNDS, 2)
+    )
+    row("shop, Parquet", f"{SHOP_ROWS:,}", once.seconds, round(once.megabytes))
+    row("shop, Parquet, ten times", f"{10 * SHOP_ROWS:,}", tenfold.seconds, round(tenfold.megabytes))
+    measure("shop, one gzip", shop, work.one_gzip())
+    [report] = alternating(
+        [["-m", "evalbatch", "report", work.folder / "out", "--out", work.folder / "report.html"]], 1
+    )
+    row(
+        f"its report, of {(work.folder / 'report.html').stat().st_size / 1000:.0f} kB",
+        f"{SHOP_ROWS:,}",
+        report.seconds,
+        round(report.megabytes),
+    )
+    measure("shop, 10,000 JSONL files", shop, work.small_files())
+    rules = [PARSES, {"check": "equals", "field": "label", "value": {"column": "expected"}, "optional": True}]
+    measure(
+        "shop, 1,000,000 expectations, 2 rules",
+        work.suite("joined", rules, expectations={"path": work.expectations().name}),
+        work.log("shop", "parquet"),
+    )
+    rules = [{"check": "length", "unit": "words", "min": 20}, {"check": "forbids", "phrases": ["guaranteed"]}]
+    measure("replies of 100 kB, 2 rules", work.suite("long", rules), work.long_replies(), 10_000)
+    rules = [
+        PARSES,
+        {"check": "range", "field": "order.items[*].qty", "min": 1},
+        {"check": "equals", "field": "order.status", "value": "sent"},
+        {"check": "forbids", "field": "answer.text", "phrases": ["guaranteed"]},
+    ]
+    measure("nested replies of 1.3 kB, 4 rules", work.suite("nested", rules), work.nested(), 200_000)
+    measure("shop, half the replies broken", shop, work.half_broken())
+    numbers = [
+        {"check": "json", "type": "integer"},
+        {"check": "range", "min": 1},
+        {"check": "range", "max": 98},
+        {"check": "not", "of": {"check": "equals", "value": 13}},
+    ]
+    texts = [
+        {"check": "length", "max": 24},
+        {"check": "forbids", "phrases": ["sorry for"]},
+        {"check": "regex", "pattern": "^[a-z]"},
+        {"check": "json", "type": "string"},
+    ]
+    rules = [
+        {**rule, "field": f"{prefix}{n}"}
+        for prefix, each in (("n", numbers), ("s", texts))
+        for n in range(5)
+        for rule in each
+    ]
+    measure("40 rules over 10 fields", work.suite("forty", rules), work.ten_fields(), 500_000)
+
+
+def shapes(work):
+    header("Measured", "Seconds", "Against", "Seconds", "Ratio", "Peak, MiB")
+
+    def pair(name, command, other_name, other, same_points=False, rounds=3):
+        theirs, mine = alternating([other, command], min(ROUNDS, rounds))
+        assert not same_points or stored_points(work) == theirs.points
+        row(
+            name,
+            mine.seconds,
+            other_name,
+            theirs.seconds,
+            f"{mine.seconds / theirs.seconds:.3f}",
+            round(mine.megabytes),
+        )
+
+    shop = work.suites["shop"]
+    pair(
+        "shop JSONL, 1 line in 1,000 broken",
+        ours(work, shop, work.broken_lines()),
+        "the clean file",
+        ours(work, shop, work.log("shop", "jsonl")),
+    )
+    suite = work.suite("openai", [PARSES, URGENCY], input={"format": "openai"})
+    pair(
+        "500,000 `openai` batch records",
+        ours(work, suite, work.openai_batch()),
+        "a Python loop",
+        [LOOPS, "openai", work.openai_batch()],
+        True,
+    )
+    suite = work.suite("schema", [{"check": "json_schema", "schema": FLAT_SCHEMA}])
+    pair(
+        "shop, flat `json_schema`",
+        ours(work, suite, work.log("shop", "parquet")),
+        "the four-rule suite",
+        ours(work, shop, work.log("shop", "parquet")),
+    )
+    suite, log = work.suite("links", [{"check": "links"}]), work.log("prose", "parquet")
+    pair(
+        "prose, `links`", ours(work, suite, log), "markdown-it-py on every reply", [LOOPS, "links", log], True, rounds=1
+    )
+
+
+def checks(work):
+    (work.folder / "mine.py").write_text("def short(reply):\n    return reply.str.len_chars() < 500\n")
+    label = {"check": "equals", "field": "label", "value": {"column": "want"}}
+    on_shop = [
+        {"check": "json"},
+        label,
+        {"check": "one_of", "field": "label", "values": ["billing", "other"]},
+        URGENCY,
+        {"check": "json_schema", "schema": FLAT_SCHEMA},
+        {"check": "all", "of": [label, URGENCY]},
+        {"check": "any", "of": [label, URGENCY]},
+        {"check": "not", "of": label},
+        {"check": "tool_calls", "names": ["find"]},
+    ]
+    on_prose = [
+        {"check": "length", "unit": "words", "min": 20},
+        {"check": "contains", "phrases": ["the guide"]},
+        {"check": "forbids", "phrases": ["guaranteed"]},
+        {"check": "regex", "pattern": r"\d{4}"},
+        {"check": "starts_with", "value": "Dear"},
+        {"check": "ends_with", "value": ")."},
+        {"check": "number", "value": 7},
+        {"check": "links"},
+        {"check": "citations", "sources": 3},
+        {"check": "xml", "tags": ["answer"]},
+        {"check": "list"},
+        {"check": "similarity", "value": "We will write again today.", "metric": "rouge_l", "min": 0.1},
+        {"check": "spelling", "variety": "british"},
+        {"check": "language", "value": "en"},
+        {"check": "pii"},
+        {"check": "expr", "sql": "length(reply) < 500"},
+        {"check": "python", "function": "mine:short"},
+    ]
+    header("Check", "Log", "Rows a second")
+    for kind, rules, rows in (("shop", on_shop, SHOP_ROWS // 10), ("prose", on_prose, PROSE_ROWS // 10)):
+        frame = pl.read_parquet(work.head(kind, rows)).with_columns(
+            tool_calls=pl.lit('[{"name": "find", "arguments": "{}"}]')
+        )
+        for rule in rules:
+            suite = evalbatch.load_suite(work.suite("one", [rule]))
+            sample = frame.head(500) if rule["check"] == "language" else frame
+            evalbatch.score(sample.head(50), suite)
+            started = time.perf_counter()
+            evalbatch.score(sample, suite)
+            row(f"`{rule['check']}`", kind, f"{int(float(f'{sample.height / (time.perf_counter() - started):.2g}')):,}")
+
+
+if __name__ == "__main__":
+    if len(sys.argv) < 3:
+        sys.exit(__doc__)
+    sections = {section.__name__: section for section in (main, scale, shapes, checks)}
+    for name in sys.argv[3:] or sections:
+        sections[name](Workloads(sys.argv[2], sys.argv[1]))

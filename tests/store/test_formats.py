@@ -1,0 +1,61 @@
+"""What earlier versions stored still opens. The fixtures are never rewritten."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+import evalbatch
+from evalbatch.analysis.database import named_queries
+from evalbatch.models.calibration import require_calibration
+from tests.helpers import FIXTURES
+
+
+@pytest.fixture(autouse=True)
+def _stored(_own_folder):
+    shutil.copytree(FIXTURES / "stored/v1", ".", dirs_exist_ok=True)
+
+
+def test_run():
+    run = evalbatch.open_run("run")
+    assert run.results.select("id", "outcome", "points").collect().rows() == [
+        ("1", "ok", 2),
+        ("2", "ok", 1),
+        ("3", "ok", 0),
+        ("replies.jsonl:4", "unreadable", 0),
+        ("4", "missing", 0),
+    ]
+    assert run.sql("select reason from failures where id = '2'").item() == 'label is "b", expected "a"'
+    assert run.sql("select raw from rejects").item() == '{"id": 4, "re'
+    assert ("a", "b", 1) in run.sql("confusion").select("expected", "got", "rows").rows()
+    assert all("run" in run.sql(name).columns for name in named_queries())
+    assert ([gate.status for gate in run.gates], run.summary().passed) == (["passed"], 1)
+    assert evalbatch.compare(run, evalbatch.run("suite.yaml", baseline=run)).overall.regressed == 0
+    assert "1 of 5 rows passed" in evalbatch.report(run, out="report.html").read_text("utf-8")
+
+
+def test_scorecard():
+    assert evalbatch.scorecard_check("suite.yaml", baseline="scores.yaml").ok
+
+
+def test_calibration():
+    assert require_calibration("polite", evalbatch.load_suite("judged.yaml").rules[1].check).agreement == 0.9
+
+
+@pytest.mark.parametrize(
+    ("file", "command"),
+    [
+        ("run/run.json", ["summary", "run"]),
+        ("scores.yaml", ["scorecard", "check", "suite.yaml"]),
+        ("polite.json", ["run", "judged.yaml"]),
+    ],
+)
+def test_a_newer_format_asks_for_an_upgrade(file, command, cli):
+    Path(file).write_text(
+        Path(file)
+        .read_text()
+        .replace('format_version": 1', 'format_version": 99')
+        .replace("format_version: 1", "format_version: 99")
+    )
+    result = cli(*command)
+    assert (result.code, "Upgrade evalbatch" in result.err) == (2, True)

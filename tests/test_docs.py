@@ -1,0 +1,115 @@
+"""Everything is documented, and the docs' examples run."""
+
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+import typer
+from ruamel.yaml import YAML
+
+import evalbatch
+from evalbatch.analysis.database import named_queries
+from evalbatch.analysis.views import VIEWS
+from evalbatch.checks.base import Check, all_checks
+from evalbatch.cli import app
+from tests.helpers import ROOT, verdicts
+
+PAGES = {path.name: path.read_text("utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
+CHECK_ROWS = {
+    cells[0].strip("`"): cells
+    for line in PAGES["checks.md"].splitlines()
+    if len(cells := line.strip("| ").split(" | ")) == 6
+}
+
+
+def blocks(language):
+    return [block for page in PAGES.values() for block in re.findall(rf"```{language}\n(.*?)```", page, re.DOTALL)]
+
+
+def commands(group, path="evalbatch"):
+    for name, command in group.commands.items():
+        yield from (
+            commands(command, f"{path} {name}") if hasattr(command, "commands") else [(f"{path} {name}", command)]
+        )
+
+
+@pytest.mark.parametrize("name", all_checks())
+def test_each_check_has_its_options_and_a_working_example(name):
+    options = set(all_checks()[name].option_names()) - set(Check.option_names())
+    if name == "judge":
+        assert all(option in PAGES["judge.md"] for option in options)
+        return
+    _, listed, _, example, passes, fails = CHECK_ROWS[name]
+    assert set(re.findall(r"`(\w+)`", listed)) == options
+    Path("mine.py").write_text(next(block for block in blocks("python") if "def is_short" in block))
+    assert verdicts(YAML(typ="safe", pure=True).load(example.strip("`")), [passes.strip("`"), fails.strip("`")]) == [
+        True,
+        False,
+    ]
+    assert f"`{name}`" in PAGES["performance.md"]
+
+
+def test_each_command_view_and_query_is_documented():
+    for name, command in commands(typer.main.get_command(app)):
+        [usage] = re.findall(rf"`{name}\b[^`]*`(?= \|)", PAGES["results.md"])
+        assert all(
+            option in usage for parameter in command.params for option in parameter.opts if option.startswith("--")
+        ), name
+        assert "Example: evalbatch" in command.help
+    assert all(f"`{name}`" in PAGES["results.md"] for name in (*VIEWS, *named_queries()))
+
+
+def test_the_suites_load():
+    suites = [block for block in blocks("yaml") if re.search("(?m)^rules:", block)]
+    assert len(suites) >= 5
+    for suite in suites:
+        Path("suite.yaml").write_text(suite, "utf-8")
+        assert evalbatch.load_suite("suite.yaml").rules
+
+
+def test_the_commands_and_the_python_run(cli):
+    shutil.copytree(ROOT / "data", "data")
+    for block in blocks("console"):
+        for line, shown in re.findall(r"(?m)^\$ evalbatch (.*)\n((?:(?!\$ ).*\n)*)", block):
+            result = cli(*shlex.split(line))
+            assert result.code == 0, line
+            assert shown.strip() in result.out
+    for block in blocks("python"):
+        exec(block, {})
+
+
+def test_links_lead_somewhere():
+    for name, page in PAGES.items():
+        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page):
+            assert (ROOT / ("" if name == "README.md" else "docs") / target).exists(), (name, target)
+
+
+def test_ci_runs_the_readmes_test_command():
+    [command] = [block.strip() for block in blocks("sh") if "pytest" in block]
+    assert command in (ROOT / ".ci/run").read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "passed"),
+    [("answers", [1, 1, 0, 0, 0, 0, 0, 0]), ("returns", [1, 1, 0, 0, 0, 0, 0, 0]), ("ifeval", [1] * 25 + [0] * 3)],
+)
+def test_the_examples(name, passed):
+    assert evalbatch.run(ROOT / "data" / name / "suite.yaml").results.collect()["passed"].to_list() == passed
+
+
+def test_the_wheel_has_the_queries_and_the_page():
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", Path("dist").resolve()],
+        cwd=ROOT,
+        check=True,
+        capture_output=True,
+    )
+    with zipfile.ZipFile(next(Path("dist").iterdir())) as wheel:
+        assert {f"evalbatch/queries/{name}.sql" for name in named_queries()} | {
+            "evalbatch/render/page/report.js"
+        } <= set(wheel.namelist())
