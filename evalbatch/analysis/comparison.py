@@ -10,7 +10,7 @@ import msgspec
 from evalbatch.analysis.database import Database
 from evalbatch.analysis.gates import Cell, Rates
 from evalbatch.analysis.pairing import Pairing, rates_of
-from evalbatch.analysis.stats import SIGNIFICANT, Z_95, Rate, independent_test
+from evalbatch.analysis.stats import SIGNIFICANT, Z_95, Rate, independent_test, paired_test
 from evalbatch.analysis.views import run_names
 from evalbatch.store.manifest import StoredRun
 
@@ -75,7 +75,8 @@ def p_value_of(pairing: Pairing, cell: Cell, base: Rate, new: Rate) -> float | N
     if not base.rows or not new.rows:
         return None
     flips = pairing.flips(cell)
-    return independent_test(base, new) if flips is None else flips.p_value
+    shared, most = pairing.overlap
+    return independent_test(base, new) if flips is None else paired_test(flips.p_value, base, new, shared == most)
 
 
 def compare_runs(base: StoredRun, new: StoredRun) -> Comparison:
@@ -142,7 +143,11 @@ class _Comparer:
         flips = None if p_value is None else self.pairing.flips(cell)
         verdict = "unknown" if p_value is None else "noise"
         if p_value is not None and p_value < SIGNIFICANT / tests:
-            verdict = "worse" if (flips.regressed > flips.fixed if flips else new.exact < base.exact) else "better"
+            verdict = (
+                "worse"
+                if (flips.regressed > flips.fixed if flips and flips.p_value == p_value else new.exact < base.exact)
+                else "better"
+            )
         counts = {
             "regressed": flips and flips.regressed,
             "fixed": flips and flips.fixed,

@@ -93,19 +93,19 @@ class Database:
         with self._ready_for(sql):
             self.connection.execute(sql)
 
-    def relation(self, sql: str) -> duckdb.DuckDBPyRelation:
+    def relation(self, sql: str, nested_as_json: bool = False) -> duckdb.DuckDBPyRelation:
         with self._ready_for(sql):
             self.connection.execute("set TimeZone = 'UTC'")
             relation = self.connection.sql(sql)
             if relation is None:
                 raise EvalbatchError("The SQL gives no rows to show. End it with a SELECT.")
-            return relation
+            return _in_polars_types(relation, nested_as_json)
 
     def batches(self, relation: duckdb.DuckDBPyRelation, rows: int = 100_000) -> Iterator[pl.DataFrame]:
         """The result a little at a time; at least one batch. JSON columns are `pl.String`."""
         with self._ready_for(""):
             try:
-                reader = _in_polars_types(relation).to_arrow_reader(rows)
+                reader = relation.to_arrow_reader(rows)
                 yield pl.DataFrame(reader.schema.empty_table())
                 yield from map(pl.DataFrame, reader)
             except OSError as error:
@@ -115,16 +115,14 @@ class Database:
         return pl.concat(list(self.batches(self.relation(sql))))
 
 
-def _in_polars_types(relation: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelation:
+def _in_polars_types(relation: duckdb.DuckDBPyRelation, nested_as_json: bool) -> duckdb.DuckDBPyRelation:
     """Sums are 128-bit in DuckDB, and would come out as decimals; Polars has no interval or union."""
-    casts = {"hugeint": "::bigint", "interval": "::varchar", "union": "::varchar", "bignum": "::varchar"}
-    names: list[str] = []
-    for name in relation.columns:
-        while name in names:
+    conversions = {"hugeint": "{}::bigint"} | dict.fromkeys(("interval", "union", "bignum"), "{}::varchar")
+    if nested_as_json:
+        conversions |= dict.fromkeys(("list", "array", "struct", "map"), "to_json({})")
+    columns: dict[str, str] = {}
+    for place, (name, kind) in enumerate(zip(relation.columns, relation.types, strict=True), 1):
+        while name in columns:
             name += "_"
-        names.append(name)
-    columns = (
-        f"#{place + 1}{casts.get(kind.id, '')} as {quote_name(name)}"
-        for place, (name, kind) in enumerate(zip(names, relation.types, strict=True))
-    )
-    return relation.project(", ".join(columns))
+        columns[name] = conversions.get(kind.id, "{}").format(f"#{place}")
+    return relation.project(", ".join(f"{sql} as {quote_name(name)}" for name, sql in columns.items()))

@@ -3,9 +3,10 @@
 import polars as pl
 
 from evalbatch.errors import EvalbatchError, choices_hint
-from evalbatch.scoring.names import BLOCKED_FROM, reason_column, verdict_column
+from evalbatch.scoring.names import BLOCKED_FROM, HAS_REPLY, reason_column, verdict_column
 from evalbatch.store.manifest import StoredRun
 from evalbatch.store.parts import scan
+from evalbatch.values.column import Values
 
 _IDENTITY = ("id", "case_id", "outcome", "source_file", "source_line", "reply")
 _PARTS_AT_A_TIME = 8
@@ -52,12 +53,6 @@ def _is_blocked(place: int) -> pl.Expr:
 
 def example_failures(run: StoredRun, most: int) -> dict[str, pl.DataFrame]:
     """For each rule, up to `most` of its own failures, drawn evenly from the segments and from all through the run."""
-    segments = [pl.col(column) for column in run.manifest.segments.values()]
-    where = (
-        pl.concat_list(each.cast(pl.String, strict=False) for each in segments)
-        if segments
-        else pl.lit([], pl.List(pl.String))
-    )
     turn = pl.int_range(pl.len()).over("segments")
     found: dict[str, list[pl.DataFrame]] = {rule.name: [] for rule in run.manifest.rules}
     parts = run.parts()
@@ -65,10 +60,12 @@ def example_failures(run: StoredRun, most: int) -> dict[str, pl.DataFrame]:
         short = [name for name, frames in found.items() if sum(frame.height for frame in frames) < most]
         for part in parts[start::stride] if short else ():
             failed = scan([part]).filter(~pl.col("passed")).collect()
+            segments = [pl.lit(Values.of(failed[column]).text) for column in run.manifest.segments.values()]
+            failed = failed.with_columns(pl.concat_list(segments or pl.lit([], pl.List(pl.String))).alias("$segments"))
             for place, name in enumerate(found):
-                own = failed.lazy().filter(~pl.col(verdict_column(name)) & ~_is_blocked(place))
+                own = failed.lazy().filter(~pl.col(verdict_column(name)) & ~(_is_blocked(place) & pl.col(HAS_REPLY)))
                 own = own.select(
-                    "id", "reply", "source_file", "source_line", reason=reason_column(name), segments=where
+                    "id", "reply", "source_file", "source_line", reason=reason_column(name), segments="$segments"
                 )
                 # Copied out, or each short string would keep its whole part in memory.
                 found[name].append(

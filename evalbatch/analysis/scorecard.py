@@ -3,7 +3,7 @@
 from evalbatch.analysis.correctors import NO_VALUE
 from evalbatch.analysis.database import Database
 from evalbatch.analysis.gates import Baseline, Cell, check_gates, percent, segment_label
-from evalbatch.analysis.stats import Rate, sign_test
+from evalbatch.analysis.stats import Rate, paired_test, sign_test
 from evalbatch.analysis.summary import Summary
 from evalbatch.store.manifest import GateResult, StoredRun
 from evalbatch.store.scorecard import Card
@@ -71,15 +71,18 @@ def card_gates(suite: Suite, card: Card, before: Card | None) -> list[GateResult
         return check_gates(suite, _rates(card), None)
     shared = card["cases"].keys() & before["cases"].keys()
 
-    def paired_test(cell: Cell) -> float | None:
+    def test(cell: Cell) -> float | None:
         if cell.segment or len(shared) * 2 < max(len(card["cases"]), len(before["cases"])):
             return None
         moves = [
             _case_rate(card["cases"][case], cell.rule) - _case_rate(before["cases"][case], cell.rule) for case in shared
         ]
-        return sign_test(sum(move < 0 for move in moves), sum(move > 0 for move in moves))
+        p_value = sign_test(sum(move < 0 for move in moves), sum(move > 0 for move in moves))
+        return paired_test(
+            p_value, _rates(before)[cell], _rates(card)[cell], card["cases"].keys() == before["cases"].keys()
+        )
 
-    return check_gates(suite, _rates(card), Baseline(_rates(before), paired_test))
+    return check_gates(suite, _rates(card), Baseline(_rates(before), test))
 
 
 def card_changes(previous: Card | None, card: Card) -> list[str]:

@@ -67,6 +67,12 @@ def independent_test(base: Rate, new: Rate) -> float | None:
     return _fisher(round(base.value * rows[0]), rows[0], round(new.value * rows[1]), rows[1])
 
 
+def paired_test(on_shared_cases: float, base: Rate, new: Rate, all_shared: bool) -> float:
+    """The paired p, unless it misses a change among the rows that it cannot see, such as broken lines."""
+    on_all_rows = None if all_shared else independent_test(base, new)
+    return on_all_rows if on_all_rows is not None and on_all_rows < SIGNIFICANT <= on_shared_cases else on_shared_cases
+
+
 def two_sided(z: float) -> float:
     return math.erfc(abs(z) / math.sqrt(2))
 

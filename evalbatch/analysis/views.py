@@ -15,7 +15,7 @@ from evalbatch.store.parts import scan
 from evalbatch.store.workspace import TALLIES
 from evalbatch.values.duck import quote_name, quote_text
 
-_OWN_COLUMNS = ("run", "rule", "verdict", "reason", "blocked", "id", "case_id")
+_OWN_COLUMNS = ("run", "rule", "rules", "verdict", "reason", "blocked", "id", "case_id")
 
 
 def parquet(folder: Path, pattern: str) -> str:

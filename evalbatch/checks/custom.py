@@ -14,6 +14,7 @@ from evalbatch.checks.base import Check, Faults, Reading, Rows, Target
 from evalbatch.checks.options import Sql, suite_folder
 from evalbatch.checks.subject import clipped
 from evalbatch.errors import first_line
+from evalbatch.values.column import marked
 from evalbatch.values.row_sql import RowExpression
 
 
@@ -35,10 +36,10 @@ class _Custom(Check):
         unseen: pl.Expr = pl.lit(None, pl.String)
         if self.reads_reply(target) or target.column:
             sight = rows.look(target, Reading.TEXT)
-            value = sight.found.by_row
-            unseen = pl.coalesce(
-                pl.lit(sight.obstacle), pl.when(value.kind.is_null()).then(pl.lit(f"{target.label} is missing"))
-            )
+            value, absent = sight.found.by_row, sight.found.values.kind.is_null()
+            if sight.found.rows is not None:
+                absent = marked(sight.found.rows.filter(absent).unique(maintain_order=True), rows.height)
+            unseen = pl.coalesce(pl.lit(sight.obstacle), pl.when(absent).then(pl.lit(f"{target.label} is missing")))
         title = f"`{clipped(self.title())}`"
         blind = pl.coalesce(
             unseen,

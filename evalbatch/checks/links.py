@@ -37,7 +37,8 @@ _IN_DOUBT = "|".join(
         r"!\[|\r[^\n]",
     ]
 )
-_BARE_URL = re.compile(r"""(?i)(?:\b(?:https?|ftp)://|(?<![\w./@-])www\.)[^\s<>"`，。；、）]+""")
+_BARE_URL = re.compile(r"""(?i)(?:(?:https?|ftp)://|(?<![a-z0-9./@-])www\.)[^\s<>"`，。；、）]+""")
+_HTML_TARGET = re.compile(r"""(?i)\s(?:href|src)\s*=\s*["']?([^\s"'>]+)""")
 _ENDING_PUNCTUATION = ".,:;!?*_~'’”"
 
 
@@ -56,6 +57,8 @@ def parse_links(text: str) -> tuple[int, list[str]]:
         count += token.type == "link_open" and not in_image
         if token.type in ("link_open", "image"):
             urls.append(token.attrs.get("href", token.attrs.get("src")))
+        if token.type.startswith("html"):
+            urls += _HTML_TARGET.findall(token.content)
         # Emphasis marks are put back, since they may be part of a bare URL.
         is_prose = token.type in ("text", "text_special", "html_inline", "html_block")
         prose.append(token.content if is_prose else token.markup if token.tag in ("em", "strong") else " ")
@@ -100,7 +103,9 @@ class Links(CountCheck):
     def examine(self, subject: Subject) -> Faults:
         checks_urls = self.allowed is not None or self.domains is not None
         texts = subject.frame["text"]
-        places = texts.str.contains(_MAY_HAVE_LINKS + (r"|://|(?i:www\.)" if checks_urls else "")).arg_true()
+        places = texts.str.contains(
+            _MAY_HAVE_LINKS + (r"|://|(?i:www\.|href\s*=|src\s*=)" if checks_urls else "")
+        ).arg_true()
         found = texts.gather(places).to_frame("text").with_columns(count=TEXT.str.count_matches(_PLAIN_LINK))
         plain = _all_links_are_plain()
         if checks_urls:
@@ -109,7 +114,7 @@ class Links(CountCheck):
             )
             found = found.with_columns(urls=urls)
             # A bare URL may hide behind an escape or an entity, so those go to the parser too.
-            plain &= ~_has(r"(?:^|[^(]|[^\]]\()(?-u:\b)(?i:https?|ftp)\\?:|(?:^|[^/])(?i:www\.)|&#?\w+;")
+            plain &= ~_has(r"(?:^|[^(]|[^\]]\()(?i:https?|ftp)\\?:|(?i:href|src)\s*=|(?:^|[^/])(?i:www\.)|&#?\w+;")
         settled = found.select(plain).to_series()
         doubtful = (~settled).arg_true()
         parsed = pl.DataFrame(

@@ -12,16 +12,17 @@ from evalbatch.checks.subject import Subject, ValueCheck, shown
 from evalbatch.values.column import Kind, Values, patched
 
 _DIGITS = r"\.?[0-9](?:[.,]?[0-9])*(?:[eE][+-]?[0-9]{1,3})?"
-_CURRENCY = r"[$€£¥₹]?"
+_CURRENCY = r"\\?[$€£¥₹]?"
 # A hyphen that joins a word or a number is no minus, and a full stop after a word is no decimal point.
-_LAST = rf"(?:[\p{{L}}\p{{N}}%]-|[\p{{L}}.]\.|(?P<minus>[-−]))?{_CURRENCY}(?P<digits>{_DIGITS})[^0-9]*$"
+_LAST = rf"(?:[\p{{L}}\p{{N}}%][-–]|[\p{{L}}.]\.|(?P<minus>[-−–]))?{_CURRENCY}(?P<digits>{_DIGITS})[^0-9]*$"
 _ONLY = rf"^\s*{_CURRENCY}[-−+]?{_CURRENCY}\s?{_DIGITS}\s*(?:%|{_CURRENCY})\s*$"
 _THOUSANDS = r"^[0-9]{1,3}(?:,[0-9]{2,3})*,[0-9]{3}(?:\.[0-9]+)?$"
 
 
 def last_number(values: Values) -> pl.Series:
     """As plain numeric text, or null where there is none."""
-    found = values.text_of(Kind.STRING, Kind.CELL).str.extract_groups(_LAST).struct.unnest()
+    texts = values.text_of(Kind.STRING, Kind.CELL).str.replace_many(["{,}", "\\,"], [","] * 2)  # LaTeX's thousands
+    found = texts.str.extract_groups(_LAST).struct.unnest()
     digits = pl.col("digits")
     # Commas that do not group thousands separate a list.
     plain = (

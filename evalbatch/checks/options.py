@@ -82,6 +82,10 @@ def _column_or_literal(value: Any, validate: Callable[[Any], Any]) -> Any:
         if not isinstance(value["column"], str):
             raise ValueError("`column` takes the name of a column. For an object with that key, use {literal: ...}")
         return Column(value["column"])
+    if keys and "column" in keys and {"trim", "ignore_case", "optional", "tolerance", "default"}.intersection(keys):
+        raise ValueError(
+            "{column: ...} takes no other key; options go beside it. For such an object, use {literal: ...}"
+        )
     if keys and len(keys) == 1 and str(keys[0]).lower() in ("columns", "colum", "col", "coulmn", "collumn", "column"):
         raise ValueError(f"did you mean {{column: ...}}? For an object with the key '{keys[0]}', use {{literal: ...}}")
     return validate(value["literal"] if keys == ["literal"] else value)
@@ -136,7 +140,7 @@ ONE_OR_MORE = (BeforeValidator(lambda value: [value] if isinstance(value, str) e
 NOT_EMPTY = Field(min_length=1)
 
 Number = Annotated[int | float, PlainValidator(_number), WithJsonSchema({"type": "number"})]
-Count = Annotated[int, Field(ge=0)]
+Count = Annotated[int, Field(ge=0, le=2**62)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Phrase = Annotated[str, AfterValidator(_not_blank)]
 Names = Annotated[list[str], *ONE_OR_MORE]

@@ -30,7 +30,7 @@ class Json(ValueCheck):
 
     def faults(self, rows: Rows, inherited: Target, active: pl.Series) -> Faults:
         faults, target = super().faults(rows, inherited, active), self.target(inherited)
-        if target.field or faults.is_empty():
+        if target.field or "type" in self.model_fields_set or faults.is_empty():
             return faults
         # Whether text parses is this check's very question, so there it did look.
         return faults.with_columns(blind=rows.look(target, Reading.TEXT).obstacle.gather(faults["row"]).is_not_null())

@@ -11,7 +11,7 @@ from evalbatch.checks.subject import Subject, ValueCheck, quoted
 from evalbatch.values import unicode
 from evalbatch.values.column import TEXT, Values, patched
 
-_QUOTES = {"'": "'‘’‚‛ʼ", '"': '"“”„‟'}
+_QUOTES = {"'": "'‘’‚‛", '"': '"“”„‟'}
 _STRAIGHT = {curly: straight for straight, forms in _QUOTES.items() for curly in forms[1:]}
 # Two noncharacters mark where a word may start and where one may end.
 _MAY_START, _MAY_END = "\ufdd0", "\ufdd1"

@@ -21,17 +21,17 @@ else:
 _GAP = r"[ \u00a0\u202f\u2010-\u2013.\-]"
 _EMAIL = re.compile(r"(?<![\w.%+-])[\w.%+-]+@(?:[^\W_][\w-]*\.)+(?!(?:png|jpe?g|gif|svg|webp)\b)[^\W\d_]{2,}")
 _PHONE = re.compile(
-    rf"""(?<![\w+])(?<!\d[.,/-])(?:
+    rf"""(?<![A-Za-z0-9_+])(?<!\d[.,/-])(?:
         (?:\+|00(?=[1-9]\d{{0,2}}{_GAP}))[1-9](?:{_GAP}?\(?\d\)?){{7,14}}            # international
       | (?:1{_GAP})?(?:\([2-9]\d\d\){_GAP}?|[2-9]\d\d{_GAP})\d{{3}}{_GAP}\d{{4}}     # North American
       | (?<!\d\ )\(?0[1-9]\d{{0,3}}\)?(?:{_GAP}|/)\d{{2,8}}(?:{_GAP}\d{{2,6}}){{0,3}}  # national, with a leading 0
       | 07\d{{9}}
-    )(?!\w|[.,:/-]\d)""",
+    )(?![A-Za-z0-9_]|[.,:/-]\d)""",
     re.VERBOSE,
 )
 _DATE = re.compile(r"\d\d[./-]\d\d[./-]\d{2,4}\b(?![./-]\d)")
-_DIGIT_GROUPS = re.compile(rf"(?<![^\W_])(?<!\d\.)\d+(?:{_GAP.replace('.', '')}\d+)*")
-_IBAN_START = re.compile(r"(?<![^\W_])(?=(([A-Za-z]{2})\d\d(?:[ \u00a0-]?[A-Za-z0-9]){11,30}))")
+_DIGIT_GROUPS = re.compile(rf"(?<![A-Za-z0-9])(?<!\d\.)\d+(?:{_GAP.replace('.', '')}\d+)*")
+_IBAN_START = re.compile(r"(?<![A-Za-z0-9])(?=(([A-Za-z]{2})\d\d(?:[ \u00a0-]?[A-Za-z0-9]){11,30}))")
 _IBAN_LENGTHS = {
     country: length
     for length, countries in {

@@ -146,7 +146,7 @@ def _member(target: Target, key: str) -> str:
 
 @dataclass(frozen=True)
 class _FlatSchema:
-    """An object whose members have plain constraints. Column expressions prove most rows valid; the validator gets the rest."""
+    """An object with plain members. Column expressions prove most rows valid, and the validator gets the rest."""
 
     members: dict[str, pl.Expr]
     closed: bool

@@ -80,7 +80,7 @@ class ToolCalls(ValueCheck):
         if (schemas := self._schemas(row_schemas)) is None:
             return Blind("has no usable expected value: `arguments` must map tool names to schemas")
         for call in calls:
-            if call["name"] in schemas and (fault := _arguments_fault(call.get("arguments"), schemas[call["name"]])):
+            if call["name"] in schemas and (fault := _arguments_fault(_arguments(call), schemas[call["name"]])):
                 return type(fault)(f"has a call of {call['name']} that {fault}")
         return None
 
@@ -108,6 +108,10 @@ class ToolCalls(ValueCheck):
         }[self.mode]
         wanted = "exactly" if self.mode == "exact" else f"{self.mode} of"
         return None if holds else f"{has}, expected {wanted} [{clipped(', '.join(names))}]"
+
+
+def _arguments(call: dict[str, Any]) -> Any:
+    return next((call[key] for key in ("arguments", "args", "input") if call.get(key) is not None), {})
 
 
 def _arguments_fault(arguments: Any, schema: str) -> str | None:

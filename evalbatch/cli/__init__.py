@@ -3,6 +3,7 @@
 import gc
 import logging
 import os
+import signal
 import sys
 from contextlib import suppress
 
@@ -24,6 +25,8 @@ def start() -> None:
     gc.set_threshold(20_000)
     # Polars' allocator would hand each batch's memory back to the system, and then fault it in again.
     os.environ.setdefault("_RJEM_MALLOC_CONF", "oversize_threshold:0,dirty_decay_ms:2000")
+    # As on Ctrl-C, so that the commands that `generate` started are stopped too.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         main()
     except SystemExit as stop:
@@ -49,7 +52,7 @@ def main() -> None:
         note(f"Error: {error}")
     except OSError as error:
         note(f"Error: {error.strerror}: {error.filename}" if error.filename else f"Error: {error}")
-    except Exception as error:
+    except BaseException as error:  # an engine's panic is not an `Exception`
         # Exit code 1 would tell a nightly job that a gate failed.
         if os.environ.get("EVALBATCH_DEBUG"):
             raise

@@ -57,7 +57,9 @@ def run(
     if junit:
         from evalbatch.render.junit import gates_junit
         from evalbatch.store.files import write_atomically
+        from evalbatch.store.workspace import refuse_to_damage
 
+        refuse_to_damage(junit, [scored.stored])
         write_atomically(junit, gates_junit(summary.suite, summary.gates))
     note(
         f"\nStored in {scored.path}."

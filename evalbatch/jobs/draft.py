@@ -79,11 +79,12 @@ def init(inputs: StrPath | Sequence[StrPath], *, out: StrPath = "suite.yaml", fo
             else Path(os.path.relpath(Path(pattern).absolute(), path.resolve().parent)).as_posix()
         )
 
+    name = re.sub(r"[^A-Za-z0-9]+", "-", Path(patterns[0]).name.partition(".")[0]).strip("-")
     lifted = {name: spelling for name, spelling in segments.items() if name != spelling}
     lines = [
         f"# Drafted from {len(sample[reply]):,} records. The rules describe what the replies are like:"
         " change them to what they should be.",
-        f"name: {_yaml(re.sub(r'[^A-Za-z0-9]+', '-', Path(patterns[0]).name.partition('.')[0]).strip('-') or 'replies')}",
+        f"name: {_yaml(name or 'replies')}",
         "input:",
         f"  path: {_yaml(from_suite(patterns[0]) if len(patterns) == 1 else list(map(from_suite, patterns)))}  #"
         " relative to this file",
@@ -285,7 +286,7 @@ def _json_rules(documents: list[Any], columns: Sample) -> list[str]:
     rules, names = [f"- {{name: parses, check: json, type: {usual}, blocking: true}}"], {"parses"}
     for key, count in Counter(key for each in objects for key in each).most_common(20) if usual == "object" else ():
         values: list[Any] = [each.get(key) if isinstance(each, dict) else None for each in documents]
-        kinds = Counter(_TYPE_NAMES[type(value)] for value in values if value is not None)
+        kinds = Counter(_TYPE_NAMES.get(type(value), "number") for value in values if value is not None)
         if count * 2 <= len(objects) or not kinds:
             continue
         name, field, kind = (
@@ -308,7 +309,7 @@ def _json_rules(documents: list[Any], columns: Sample) -> list[str]:
         )
         if expected and re.fullmatch(r"\w+", expected):
             idea = {"name": f"{name}_is_right", "check": "equals", "field": field, "value": {"column": expected}}
-        elif kind == "number":
+        elif kind == "number" and seen:
             idea = {"name": f"{name}_in_range", "check": "range", "field": field, "min": min(seen), "max": max(seen)}
         elif kind == "string" and len(set(seen)) <= min(10, len(seen) // 2) and max(map(len, seen)) <= 30:
             idea = {"name": f"{name}_is_known", "check": "one_of", "field": field, "values": sorted(set(seen))}

@@ -12,7 +12,7 @@ from evalbatch.errors import EvalbatchError
 from evalbatch.jobs.reading import RunSource, open_runs
 from evalbatch.render.tables import write_table
 from evalbatch.store.files import replacing
-from evalbatch.store.manifest import is_run
+from evalbatch.store.workspace import refuse_to_damage
 
 Runs = RunSource | Sequence[RunSource] | None
 
@@ -26,8 +26,7 @@ def export(query: str, runs: Runs = None, *, out: str | os.PathLike[str], form: 
         raise EvalbatchError(
             f"Cannot tell what to write to {path}. End its name with one of {', '.join(_FORMS)}, or give --format."
         )
-    if any(is_run(folder) for folder in path.resolve().parents[:2]):
-        raise EvalbatchError(f"{path} is inside a run, which is never written to. Choose another place.")
+    refuse_to_damage(path, open_runs(runs))
     with replacing(path) as temporary, temporary.open("wb") as sink:
         print_to(sink, query, runs, str(form))
 
@@ -36,7 +35,7 @@ def print_to(sink: IO[bytes], query: str, runs: Runs, form: str) -> None:
     if form == "parquet" and sink.isatty():
         raise EvalbatchError("Parquet is not for the terminal. Add --out FILE.")
     with Database(open_runs(runs)) as database:
-        relation = database.relation(resolve_query(query))
+        relation = database.relation(resolve_query(query), nested_as_json=form != "parquet")
         json_columns = [
             name for name, kind in zip(relation.columns, relation.types, strict=True) if str(kind) == "JSON"
         ]
@@ -45,4 +44,6 @@ def print_to(sink: IO[bytes], query: str, runs: Runs, form: str) -> None:
 
 def first_rows(query: str, runs: Runs, count: int) -> pl.DataFrame:
     with Database(open_runs(runs)) as database:
-        return pl.concat(list(database.batches(database.relation(resolve_query(query)).limit(count))))
+        return pl.concat(
+            list(database.batches(database.relation(resolve_query(query), nested_as_json=True).limit(count)))
+        )

@@ -16,6 +16,7 @@ from evalbatch.jobs.workers import Progress
 from evalbatch.models.calls import concurrently
 from evalbatch.models.chat import Chat
 from evalbatch.models.command import Command
+from evalbatch.models.secrets import REDACTED
 from evalbatch.sources.expectations import read_keyed
 from evalbatch.store.files import refuse_to_replace, write_atomically
 from evalbatch.store.journal import Row, journal
@@ -59,9 +60,11 @@ def generate(
         raise EvalbatchError(f"Replies are written as JSONL, so end {path.name} with .jsonl.")
     refuse_to_replace(path, force)
     cases = _load_cases(suite, settings)
-    hidden = _withheld(suite, settings)
+    protected = set(next(iter(cases.values())))
+    hidden = _withheld(suite, settings, protected)
     shown = {
-        case_id: {name: value for name, value in case.items() if name not in hidden} for case_id, case in cases.items()
+        case_id: {name: value for name, value in case.items() if name not in hidden and value is not None}
+        for case_id, case in cases.items()
     }
     asked = {key: value for key, value in suite.definition["generate"].items() if key not in _HOW_CALLS_ARE_MADE}
     fingerprint = data_hash([asked, shown, watched_hashes(suite, for_calls=True)])
@@ -74,10 +77,11 @@ def generate(
         for done, (each, row) in enumerate(
             concurrently(lambda each: call(shown[each[0]]), missing, settings.concurrency), 1
         ):
-            saved.add(each, row)
+            # What is left of a reply that held a key must not pass for the reply.
+            leaked = REDACTED in exact.dump(row["reply"])
+            saved.add(each, _from_command("the reply held a key from the environment") if leaked else row)
             if progress:
                 progress("Generating", len(calls) - len(missing) + done, len(calls))
-        protected = {name for case in cases.values() for name in case}
         rows = [
             _row(case_id, repeat, cases[case_id], saved.rows[case_id, repeat], protected) for case_id, repeat in calls
         ]
@@ -103,21 +107,21 @@ def _load_cases(suite: Suite, settings: Generate) -> dict[str, Row]:
         values[name] = [
             text if isinstance(text, str) and re.match(r"\s*[+0]\d", text) else typed for text, typed in spelled
         ]
-    present = {name: column.kind.is_not_null().to_list() for name, column in columns.items()}
     return {
-        case_id: {name: values[name][place] for name in columns if present[name][place]}
-        for place, case_id in enumerate(columns["id"].as_key())
+        case_id: {name: values[name][place] for name in columns} for place, case_id in enumerate(columns["id"].as_key())
     }
 
 
-def _withheld(suite: Suite, settings: Generate) -> set[str]:
+def _withheld(suite: Suite, settings: Generate, case_columns: set[str]) -> set[str]:
     """The columns that would give the answer away."""
     names = {"reply"}
     for rule in suite.rules:
         names.update(rule.expected_columns())
         for check, target in rule.leaves():
-            if check.name in ("expr", "python") and check.reads_reply(target):
-                names.update(set(check.columns(target)) - {"id", *suite.segments})
+            # An expression that sets output beside a case's column may hold the expected value.
+            read = set(check.columns(target))
+            if check.name in ("expr", "python") and (check.reads_reply(target) or read - case_columns):
+                names.update(read - {"id"})
     names |= {name.removeprefix("input_") for name in names}
     names |= {str(parse_path(path)[0]) for name, path in suite.input.columns.items() if name in names}
     return names - set(settings.send)

@@ -77,7 +77,8 @@ def judge_sample(
     sheet = _in_turns(pl.concat(drawn), reason).head(size)
     if sheet.height < MIN_ITEMS:
         raise InputError(
-            f"Only {sheet.height} replies would reach the judge, and calibration needs {MIN_ITEMS}. Give more input."
+            f"Only {sheet.height} different replies would reach the judge, and calibration needs {MIN_ITEMS}."
+            " Give more input."
         )
     # Shuffled, so that the people do not see one segment after another in a fixed order.
     sheet = sheet.sort(pl.col("id").hash(1), reason)
@@ -86,14 +87,9 @@ def judge_sample(
 
 
 def _in_turns(rows: pl.DataFrame, reason: str) -> pl.DataFrame:
-    """Each segment gives one reply a turn. A text that was drawn already waits until no new one is left."""
-    rows = rows.unique(["id", reason], keep="first", maintain_order=True).sort(pl.col("id").hash(0), reason)
-    rows = rows.with_columns(seen=~pl.col(reason).is_first_distinct().over("stratum")).sort("seen", maintain_order=True)
-    return (
-        rows.with_columns(turn=pl.int_range(pl.len()).over("stratum"))
-        .sort("seen", "turn", maintain_order=True)
-        .drop("seen")
-    )
+    """Each segment gives one reply a turn, and no text is drawn twice."""
+    rows = rows.sort(pl.col("id").hash(0), reason).unique(reason, keep="first", maintain_order=True)
+    return rows.with_columns(turn=pl.int_range(pl.len()).over("stratum")).sort("turn", maintain_order=True)
 
 
 def judge_calibrate(suite: SuiteSource, rule: str, *, progress: Progress | None = None) -> Calibration:

@@ -16,6 +16,7 @@ from evalbatch.scoring.names import hidden_columns
 from evalbatch.store.files import write_atomically
 from evalbatch.store.manifest import RUNS, UNFINISHED, GateResult, StoredRun, finished_runs, is_run, read_run
 from evalbatch.store.parts import scan
+from evalbatch.store.workspace import refuse_to_damage
 
 if TYPE_CHECKING:
     from evalbatch.analysis.comparison import Comparison
@@ -113,6 +114,7 @@ def report(
     """Write one HTML page on the newest of the runs. Without `text`, it holds no replies and no reasons."""
     from evalbatch.render.report import render_report
 
-    page, path = render_report(open_runs(runs), text), Path(out)
-    write_atomically(path, page.encode())
+    stored, path = open_runs(runs), Path(out)
+    refuse_to_damage(path, stored)
+    write_atomically(path, render_report(stored, text).encode())
     return path

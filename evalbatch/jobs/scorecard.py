@@ -16,13 +16,14 @@ from evalbatch.jobs.run import StrPath, run
 from evalbatch.jobs.watched import watch_matches, watched_hashes
 from evalbatch.jobs.workers import Progress
 from evalbatch.models.calibration import NotCalibrated
+from evalbatch.sources.files import find_files
 from evalbatch.store.cache import cache_folder
 from evalbatch.store.manifest import GateResult
 from evalbatch.store.scorecard import Card, Edited, read_card, write_card
 from evalbatch.suite import Suite, load_suite
 from evalbatch.suite.blocks import ScorecardFile
 from evalbatch.suite.loader import SuiteSource
-from evalbatch.suite.model import data_hash
+from evalbatch.suite.model import data_hash, text_hash
 
 log = logging.getLogger("evalbatch")
 
@@ -60,7 +61,10 @@ def scorecard_update(
     # The gates are applied to the scorecard's own figures, just as `check` applies them.
     ungated = load_suite({**suite.definition, "gates": []}, suite.folder)
     if suite.generate:
-        replies = cache_folder(suite.folder) / f"unscored-{data_hash([sources, runs])}.jsonl"
+        # Named by what the replies depend on alone, so that mending a rule after an error costs no calls.
+        cases = [text_hash(Path(file.location)) for file in find_files(suite.generate.cases, suite.folder)]
+        asked = data_hash([suite.definition["generate"], cases, watched_hashes(suite, for_calls=True), runs])
+        replies = cache_folder(suite.folder) / f"unscored-{asked}.jsonl"
         if replies.exists():
             log.info("Resuming: the replies were generated, and not yet scored.")
         else:
@@ -93,9 +97,8 @@ def scorecard_check(suite: SuiteSource, *, baseline: StrPath | None = None) -> F
     stale = [] if now["suite"] == then["suite"] else ["the suite changed"]
     for name in sorted(now["files"].keys() | then["files"].keys()):
         if now["files"].get(name) != then["files"].get(name):
-            stale.append(
-                f"{name} {'was added' if name not in then['files'] else 'changed' if name in now['files'] else 'was deleted'}"
-            )
+            change = "was added" if name not in then["files"] else "changed" if name in now["files"] else "was deleted"
+            stale.append(f"{name} {change}")
     if then["files"].keys() <= now["files"].keys():
         _refuse_idle_patterns(suite)
     try:

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 
 from evalbatch.errors import InputError
@@ -61,6 +62,7 @@ def watched_hashes(suite: Suite, for_calls: bool = False) -> dict[str, str]:
             for word in suite.generate.command
             if not Path(word).is_absolute() and not any(map(_LITTER.fullmatch, Path(word).parts))
         ]
+        words += [f"{module.replace('.', '/')}.py" for flag, module in pairwise(words) if flag == "-m"]
         paths += [suite.folder / word for word in words if os.path.isfile(suite.folder / word)]
     if not for_calls:
         paths += suite.files()

@@ -74,7 +74,7 @@ def measure(check: Judge, labels: list[Labelled], words: list[str]) -> Calibrati
     }
     agreement = Fraction(confusion["yes"]["yes"] + confusion["no"]["no"], len(pairs))
     kappas = [kappa for kappa in map(cohen_kappa, by_person) if kappa is not None]
-    shortfalls = _shortfalls(len(labels), agreement, confusion)
+    shortfalls = _shortfalls(len({tuple(each.item.values()) for each in labels}), agreement, confusion)
     return Calibration(
         model=check.model.name,
         accepted=not shortfalls,
@@ -100,7 +100,7 @@ def measure(check: Judge, labels: list[Labelled], words: list[str]) -> Calibrati
 def _shortfalls(items: int, agreement: Fraction, confusion: dict[str, dict[str, int]]) -> list[str]:
     found = []
     if items < MIN_ITEMS:
-        found.append(f"{items} items are labelled, and at least {MIN_ITEMS} must be")
+        found.append(f"{items} items with different texts are labelled, and at least {MIN_ITEMS} must be")
     if agreement < MIN_AGREEMENT:
         found.append(f"agreement is {float(agreement):.1%}, and must reach {float(MIN_AGREEMENT):.0%}")
     for answer, verdicts in confusion.items():

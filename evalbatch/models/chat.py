@@ -3,6 +3,7 @@
 import email.utils
 import os
 import random
+import re
 import threading
 import time
 from collections.abc import Callable
@@ -18,6 +19,7 @@ from evalbatch.values import exact
 _ATTEMPTS = 3
 _ATTEMPTS_WHEN_RATE_LIMITED = 6
 _LONGEST_WAIT_SECONDS = 120
+_ABOUT_THE_PROMPT = re.compile(r"(?i)context[ _](?:length|size|window)|too long|content_filter")
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,8 @@ class Chat:
                 response = self._client.chat.completions.with_raw_response.create(
                     model=self.model.name, messages=messages, **settings
                 )
-                return _read_answer(redacted(response.text, self._key), round((time.monotonic() - started) * 1000))
+                answer = _read_answer(redacted(response.text, self._key), round((time.monotonic() - started) * 1000))
+                return self._failure(402, "") if answer.error and "insufficient_quota" in response.text else answer
             except self._openai.APITimeoutError:
                 # The server may still be at work on it, so asking again could pay twice.
                 return Answer("error", error=f"no answer within {self.timeout:g} s")
@@ -111,7 +114,9 @@ class Chat:
             raise UnfinishedError(
                 f"The quota at {self._where()} is spent (insufficient_quota). Add credit; the same command resumes."
             )
-        if status in (401, 403):
+        if status in (401, 403) or (
+            status == 400 and re.search(r"(?i)api.key (?:is )?(?:not |in)valid|invalid.api.key", body)
+        ):
             # The server's own words are left out, since they may quote part of the key.
             raise UnfinishedError(
                 f"{self._where()} refused the key (HTTP {status}). Check {self.model.api_key_env};"
@@ -121,9 +126,7 @@ class Chat:
             raise UnfinishedError(
                 f"{self._where()} answers 404: {message}. Check the model's name, and that `base_url` ends in /v1."
             )
-        refused = status == 413 or (
-            status == 400 and any(sign in body for sign in ("context_length", "context_size", "content_filter"))
-        )
+        refused = status == 413 or (status in (400, 422) and bool(_ABOUT_THE_PROMPT.search(body)))
         return Answer("error", error=f"HTTP {status}: {message}", prompt_refused=refused)
 
 
@@ -165,6 +168,8 @@ def _read_answer(body: str, latency_ms: int) -> Answer:
                 "error", error=f"the server answered 200 with no choices: {_error_message(body)}", latency_ms=latency_ms
             )
     content, finish = message.get("content"), choice.get("finish_reason")
+    if finish == "error":
+        return Answer("error", error="the server stopped with an error part of the way", latency_ms=latency_ms)
     if isinstance(content, list):
         content = (
             "".join(
@@ -179,7 +184,7 @@ def _read_answer(body: str, latency_ms: int) -> Answer:
     outcome = (
         "refusal" if message.get("refusal") else {"length": "truncated", "content_filter": "blocked"}.get(str(finish))
     )
-    usage = rest["usage"] if isinstance(rest.get("usage"), dict) else {}
+    usage: Any = rest["usage"] if isinstance(rest.get("usage"), dict) else {}
     tokens = [
         count if isinstance(count := usage.get(name), int) else None for name in ("prompt_tokens", "completion_tokens")
     ]

@@ -43,9 +43,12 @@ class Command:
             try:
                 # Plain ASCII, so that the command reads it rightly whatever its locale.
                 out, err = process.communicate(json.dumps(case).encode() + b"\n", self.timeout)
-            except subprocess.TimeoutExpired:
+            except subprocess.TimeoutExpired as late:
+                # It may have ended long ago, and left a child that holds its stdout open.
+                ended, out, err = process.poll() is not None, late.stdout or b"", late.stderr or b""
                 _kill(process)
-                return f"the command timed out after {self.timeout:g} s"
+                if not ended:
+                    return f"the command timed out after {self.timeout:g} s"
             finally:
                 self._running.discard(process)
         if process.returncode:

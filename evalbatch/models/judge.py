@@ -25,8 +25,13 @@ _VERDICT = re.compile(
     r"(?i)\W*(?:(?:(?:the |my |final )*(?:answer|verdict))(?: is)?\W+)?(yes|no)(?=[^\w\s/?'’-]|\s+[-–—(]"
     r"|[ \t]*\r?\n|\s*$|\s+because\b)"
 )
-_HEDGE = re.compile(r"(?i)[\s,*_(]*(?:but|or|and no|if|unless|maybe|perhaps|probably|possibly|\?)(?!\w)")
-_A_LATER_NO = re.compile(r"(?i)\bno\b(?![ \t]+\w|-\w)|\bnot (?:sure|certain)\b|\bunsure\b")
+_HEDGE = re.compile(
+    r"(?i)[\s,*_(]*(?:but|or|and no|if|unless|maybe|perhaps|partly|partially|somewhat|probably|possibly|\?)(?!\w)"
+)
+_SECOND_THOUGHTS = re.compile(
+    r"(?i)\bno\b(?![ \t]+\w|-\w)|\b(?:answer is no|no (?:because|it|the|this|i)|actually,? no|wait,|unsure)\b"
+    r"|\bnot (?:sure|certain)\b|\b(?:cannot|can.t|unable to) (?:determine|tell|say|decide)"
+)
 
 
 def prompt(rubric: str, item: Item) -> list[dict[str, str]]:
@@ -47,7 +52,7 @@ def read_verdict(words: str) -> bool | None:
         return None
     if match[1].lower() == "no":
         return False
-    return None if _HEDGE.match(words, match.end()) or _A_LATER_NO.search(words, match.end()) else True
+    return None if _HEDGE.match(words, match.end()) or _SECOND_THOUGHTS.search(words, match.end()) else True
 
 
 @dataclass

@@ -220,7 +220,8 @@ def print_comparison(comparison: "Comparison") -> None:
     )
     flipped = [
         f"{rule.name} {verb}:"
-        f" {', '.join(wording.shortened(case, 40) for case in cases[:10])}{f' and {count - 10:,} more' if count > 10 else ''}"
+        f" {', '.join(wording.shortened(case, 40) for case in cases[:10])}"
+        + (f" and {count - 10:,} more" if count > 10 else "")
         for rule in comparison.rules
         for verb, cases, count in (
             ("regressed", rule.regressed_cases, rule.regressed),

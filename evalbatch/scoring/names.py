@@ -50,6 +50,8 @@ class Names:
         if (bare := name.removeprefix("input_")) != name and (
             bare in (*self.expected, *self.suite.extract) or bare in RESULT_COLUMNS
         ):
+            if self.suite.generate and bare in CORE_COLUMNS and bare not in self.expected:
+                return Source("input", name)  # `generate` has renamed the case's column already
             if bare == self._reply:
                 return Source("core", "reply")
             return Source("core" if bare == "id" and self.suite.input.id in (None, "id") else "input", bare)
@@ -64,11 +66,22 @@ class Names:
                     f"Both the input and the expectations have a column '{name}'."
                     f" In the suite, write input_{name} or expected_{source.name}."
                 )
+            if source == ("core", name) and name in inputs and self._could_mean_the_inputs(name):
+                raise InputError(
+                    f"The input has its own column '{name}', and so has every run. For the input's, write input_{name}."
+                    f" For the run's, give the input's another name: `input.columns: {{own_{name}: {name}}}`."
+                )
             if name in self.suite.extract and (also_input or source.origin == "expected"):
                 raise InputError(
                     f"'{name}' is both a column and a name in `extract`, and the suite refers to it."
                     " Rename it in `extract`."
                 )
+
+    def _could_mean_the_inputs(self, name: str) -> bool:
+        if name in self.suite.input.columns.values() or f"input_{name}" in self.suite.references:
+            return False
+        # In SQL, `reply` is plainly the reply; as an expected value it would be compared with itself.
+        return name != "reply" or any(name in rule.expected_columns() for rule in self.suite.rules)
 
     def refuse_unknown(self, paths: Iterable[str], found: Collection[str], hint: str = "") -> None:
         """Every column that the suite names must be in some record."""
@@ -96,7 +109,7 @@ class Names:
         taken = {name.lower() for name in (*RESULT_COLUMNS, *per_rule, BLOCKED_FROM, HAS_REPLY, *suite.extract)}
         names = {}
         for source in sources:
-            name = source.name
+            name = source.name.replace("\0", "\\0")
             # Polars reads `*` and `^...$` as patterns.
             while name.lower() in taken or name in ("", "*") or name.startswith(("^", "$")):
                 name = f"{source.origin}_{name}"

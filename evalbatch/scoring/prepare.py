@@ -12,8 +12,10 @@ from evalbatch.values.decode import decode
 _FENCE_LINE = re.compile(r"^[ \t]*(`{3,}|~{3,})([^`\n]*)$", re.MULTILINE)
 _OPENER = re.compile(r"[\[{]")
 _STRING_OR_BRACKET = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?|[\[\]{}]', re.DOTALL)
+# Stands before a value inside an object whose brackets no longer balance.
+_MEMBER_NAME = re.compile(r'[,{]\s*"[^"\n]*"\s*:\s*$')
 _STARTS_LIKE_JSON = re.compile(
-    r"""\{\s*(?:["'/{]|\w+\s*:)|\[\s*(?:["'{\[]|(?:-?\d[\d.]*|true|false|null)\s*,(?![^\[\]{}"]*\)))"""
+    r"""\{\s*(?:["'“/{]|\w+\s*:)|\[\s*(?:["'{\[]|(?:-?\d[\d.]*|true|false|null)\s*,(?![^\[\]{}"]*\)))"""
 )
 
 
@@ -97,7 +99,8 @@ def _outermost_spans(text: str) -> Iterator[str]:
             elif token[0] in "]}":
                 open_at.pop()
                 if not open_at:
-                    yield text[start : token.end()]
+                    if not _MEMBER_NAME.search(text, max(0, start - 200), start):
+                        yield text[start : token.end()]
                     at = token.end()
                     break
         if open_at:

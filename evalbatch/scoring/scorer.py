@@ -104,7 +104,9 @@ class Scorer:
         if (sampled := rule.check.applies(rows)) is not None:
             applies &= sampled
         for name in rule.expected_columns() if rule.optional else ():
-            applies &= ~rows.column(name).is_null()
+            # A missing row has no input columns, and that excuses it from nothing.
+            if not missing or self.names.resolve(name).origin == "expected":
+                applies &= ~rows.column(name).is_null()
         if rule.when:
             when = rows.evaluate(rule.when)
             applies = applies & when["value"].fill_null(missing) | when["error"].is_not_null()

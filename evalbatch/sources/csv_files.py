@@ -26,6 +26,7 @@ _DELIMITERS = ",;\t|"
 _UNDECODED = re.compile("[\udc80-\udcff]")
 # Python's strings and lists take several times the room of the file's bytes.
 _BATCH_DIVISOR = 4
+_LONGEST_BROKEN_RECORD = 100
 
 
 def read_csv(file: InputFile, batch_bytes: int, names: Collection[str] = ()) -> Iterator[Columns]:
@@ -65,6 +66,9 @@ def _records(
     consumed: list[str] = []
     put_back: list[str] = []
 
+    put_back.append(header := next(lines))
+    spaced = header.count(delimiter) == header.count(f"{delimiter} ") > 0  # as in `id, reply, model`
+
     def feed() -> Iterator[str]:
         while text := (put_back.pop() if put_back else next(lines, "")):
             consumed.append(text)
@@ -72,16 +76,22 @@ def _records(
 
     while True:
         try:
-            for cells in csv.reader(feed(), delimiter=delimiter, strict=True):
+            for cells in csv.reader(feed(), delimiter=delimiter, strict=True, skipinitialspace=spaced):
                 yield line + 1, cells, "".join(consumed)
                 line += len(consumed)
                 consumed.clear()
             return
         except csv.Error:
-            # An unclosed quote swallows the records after it, so they are read again.
-            yield line + 1, None, consumed[0]
-            line += 1
-            put_back += reversed(consumed[1:])
+            # Quotes that were not doubled still come in pairs, and the record ends where they do.
+            more = feed()
+            while len(consumed) < _LONGEST_BROKEN_RECORD and "".join(consumed).count('"') % 2 and next(more, None):
+                pass
+            paired = not "".join(consumed).count('"') % 2 and consumed[-1].partition('"')[0][-1:] not in ("", delimiter)
+            # Otherwise an unclosed quote has swallowed the records after it, so they are read again.
+            own = len(consumed) if paired else 1
+            yield line + 1, None, "".join(consumed[:own])
+            line += own
+            put_back += reversed(consumed[own:])
             consumed.clear()
 
 

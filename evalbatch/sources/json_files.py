@@ -19,12 +19,13 @@ from evalbatch.sources.pieces import (
     Lines,
     refuse_other_encodings,
 )
+from evalbatch.values import exact
 from evalbatch.values.column import patched
 
 _HEAD_BYTES = 2**16
 _BETWEEN_RECORDS = re.compile(r"[\s,\ufeff]*")
 _BRACKETS = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?|[\[\]{}]', re.DOTALL)
-_skip_value = json.JSONDecoder(strict=False).raw_decode
+_skip_value = json.JSONDecoder().raw_decode
 
 
 def holds_lines(file: InputFile) -> bool:
@@ -32,12 +33,19 @@ def holds_lines(file: InputFile) -> bool:
     with file.open() as stream:
         head = stream.read(_HEAD_BYTES)
     refuse_other_encodings(file, head)
-    first, *later = head.removeprefix(codecs.BOM_UTF8).strip().split(b"\n")
-    first = first.strip()
-    if first.startswith(b"["):
-        # One line that is an array, and other lines after it, are JSONL with a bad first record.
-        return file.kind == "jsonl" and bool(later) and first != b"[" and not later[0].rstrip().endswith((b",", b"]"))
-    return not (first == b"{" and later and later[0].lstrip().startswith(b'"'))
+    text = head.decode("utf-8-sig", "replace").strip()
+    first, _, later = text.partition("\n")
+    if "\r" in first.strip() and not later:
+        return False  # old Mac line ends, which only the reader of documents knows
+    if re.match(r"\[\s*(?:[{\]]|$)", text):
+        # A whole array on the first of several lines is JSONL with a bad first record.
+        return bool(later) and exact.parses(first)
+    if first.strip() == "{" and later.lstrip().startswith('"'):
+        return False
+    try:
+        return not text.startswith("{") or _skip_value(text)[1] <= len(first)
+    except (ValueError, RecursionError):
+        return True
 
 
 def count_line_ends(file: InputFile, start: int, end: int) -> int:
@@ -159,7 +167,8 @@ def _end_of_value(buffer: str, start: int) -> int | None:
         for match in _BRACKETS.finditer(buffer, start):
             mark = buffer[match.start()]
             if (depth := depth + (mark in "[{") - (mark in "]}")) == 0:
-                return match.end()
+                # Unless a stray quote has made it swallow the records after it.
+                return None if re.search(r"\}\s*,\s*\{", buffer[start : match.end()]) else match.end()
         return None
 
 

@@ -53,5 +53,25 @@ def read_parquet(file: InputFile, groups: range, batch_rows: int, first_row: int
             raise InputError(f"{file.label}: two columns are named '{repeated}'. Rename one.")
         for batch in parquet.iter_batches(batch_rows, row_groups=groups, use_threads=False):
             rows = pl.int_range(first_row, first_row + batch.num_rows, eager=True)
-            yield Columns(file, origin_of(file.label, rows), pl.DataFrame(batch).to_dict(), batch.nbytes)
+            yield Columns(file, origin_of(file.label, rows), _columns(batch), batch.nbytes)
             first_row += batch.num_rows
+
+
+def _columns(batch: Any) -> dict[str, pl.Series]:
+    """In types that Polars and DuckDB both have."""
+    import pyarrow
+
+    arrays = []
+    for array in batch.columns:
+        if str(array.type) == "extension<arrow.uuid>":
+            array = pyarrow.array([value and str(value) for value in array.to_pylist()], pyarrow.string())
+        elif isinstance(array, pyarrow.ExtensionArray):
+            array = array.storage
+        elif pyarrow.types.is_decimal256(array.type):
+            array = array.cast(pyarrow.string())
+        elif pyarrow.types.is_timestamp(array.type) and array.type.tz:
+            array = array.cast(pyarrow.timestamp(array.type.unit, "UTC"))
+        arrays.append(array)
+    return pl.DataFrame(
+        pyarrow.record_batch(arrays, [name.replace("\0", "\\0") for name in batch.schema.names])
+    ).to_dict()

@@ -110,11 +110,13 @@ def table_records(table: Table, suite: Suite) -> Records:
     consumed |= {source.reply or "reply"} if generated.is_empty() else set()
     consumed |= {"id"} if source.id in (None, "id") else set()
     consumed |= {"case_id"} if source.case == "case_id" or suite.generate else set()
-    columns = {
-        f"input_{name}" if name in source.columns else name: series
-        for name, series in table.columns.items()
-        if name not in consumed
-    }
+    columns = {}
+    for name, series in table.columns.items():
+        stored_as = name
+        while stored_as in source.columns or (stored_as != name and stored_as in table.columns):
+            stored_as = f"input_{stored_as}"
+        if name not in consumed:
+            columns[stored_as] = series
     columns |= {name: first_of(path).pack() for name, path in source.columns.items()}
     # A log format always has the column `id`, but not always anything in it.
     found = [name for name in table.columns if name != "id" or source.format == "table" or len(unnamed) < table.height]

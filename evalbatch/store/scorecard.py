@@ -1,6 +1,7 @@
 """The scorecard file: sorted block YAML with no timestamps, so that its diff shows just what changed."""
 
 import io
+import json
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -31,8 +32,10 @@ def _yaml() -> YAML:
 
 def write_card(path: Path, card: Card) -> None:
     card = card | {"format_version": FORMAT_VERSION}
-    text = io.StringIO()
-    _yaml().dump(card | {"checksum": data_hash(card)}, text)
+    text, yaml = io.StringIO(), _yaml()
+    # YAML would read some unescaped characters, such as U+0085, as line breaks.
+    yaml.allow_unicode = json.dumps(card, ensure_ascii=False).isprintable()
+    yaml.dump(card | {"checksum": data_hash(card)}, text)
     write_atomically(path, (_HEADER + text.getvalue()).encode())
 
 
@@ -41,7 +44,7 @@ def read_card(path: Path) -> Card:
         card = _yaml().load(path.read_bytes())
     except OSError as error:
         raise EvalbatchError(f"Cannot read the scorecard {path}: {error.strerror}.") from None
-    except YAMLError:
+    except (YAMLError, ValueError):
         card = None
     if isinstance(card, dict) and isinstance(version := card.get("format_version"), int) and version > FORMAT_VERSION:
         raise EvalbatchError(

@@ -2,14 +2,14 @@
 
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
 from evalbatch.errors import EvalbatchError, InputError, SuiteError
 from evalbatch.store.files import Busy, locked, write_atomically
-from evalbatch.store.manifest import MANIFEST, RUNS, UNFINISHED, Manifest, is_run
+from evalbatch.store.manifest import MANIFEST, RUNS, UNFINISHED, Manifest, StoredRun, is_run
 
 TALLIES = "tallies.parquet"
 _CONTENT = ("results", "rejects", TALLIES)
@@ -59,6 +59,16 @@ def refuse_occupied(folder: Path, force: bool) -> None:
         )
     if finished and not force:
         raise EvalbatchError(f"{folder} holds a finished run. Add --force to replace it, or choose another --out.")
+
+
+def refuse_to_damage(path: Path, runs: Sequence[StoredRun] = ()) -> None:
+    """An output file may stand beside a run's own files, but not in their place, nor in that of its input."""
+    target = path.resolve()
+    for place in (target, target.parent):
+        if place.name in (MANIFEST, *_CONTENT) and is_run(place.parent):
+            raise EvalbatchError(f"{path} is part of a run, which is never written to. Choose another place.")
+    if any(Path(each.file).resolve() == target for run in runs for each in run.manifest.inputs):
+        raise EvalbatchError(f"{path} is the run's own input. Choose another place.")
 
 
 @contextmanager

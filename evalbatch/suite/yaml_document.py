@@ -1,5 +1,6 @@
 """Reads YAML 1.2 as plain JSON data, and remembers the line of everything in it."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -124,7 +125,9 @@ class _Converter:
         if tag not in ("int", "float", "bool", "null") or node.value.lower().lstrip("+-") in (".nan", ".inf"):
             raise self.fail(node, f"'{node.value}' is not a JSON value; put it in quotes, with no tag")
         try:
-            return self.yaml.constructor.construct_object(node)
+            if (value := self.yaml.constructor.construct_object(node)) in (math.inf, -math.inf):
+                raise ValueError
+            return value
         except (ValueError, KeyError):
             raise self.fail(node, f"'{node.value[:40]}' cannot be read as {tag}; put it in quotes") from None
 

@@ -1,6 +1,7 @@
 """A column of JSON values, in which each row has a type of its own."""
 
 import operator
+import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
@@ -72,6 +73,8 @@ class Values:
         dtype = series.dtype
         if dtype == PACKED:
             return cls(*series.struct.unnest().get_columns())
+        if isinstance(dtype, pl.BaseExtension):
+            return cls.of(series.ext.storage())
         if dtype == pl.Boolean:
             return cls.all_of(Kind.BOOLEAN, series.cast(pl.String))
         if dtype.is_float():
@@ -203,8 +206,8 @@ class Values:
     def as_key(self) -> pl.Series:
         """The text by which ids and keys are compared: `7`, `7.0` and `"7"` are one."""
         text = self.without_nulls().text
-        rows = (self.is_kind(Kind.NUMBER) & text.str.ends_with(".0")).arg_true()
-        return patched(text, rows, text.gather(rows).str.strip_suffix(".0"))
+        rows = (self.is_kind(Kind.NUMBER) & text.str.ends_with("0") & text.str.contains(".", literal=True)).arg_true()
+        return patched(text, rows, text.gather(rows).str.replace(r"\.0+$", ""))
 
 
 def python_value(kind: int | None, text: str | None) -> Any:
@@ -247,6 +250,8 @@ def patched(series: pl.Series, rows: pl.Series, new: pl.Series) -> pl.Series:
 
 def _encode(series: pl.Series) -> pl.Series:
     """JSON text. Polars encodes only structs, so the column is wrapped in one."""
+    if re.search("Binary|Decimal|Map|Extension", str(series.dtype)):  # which it would quote, or fail on
+        return pl.Series(map(exact.dump, series.to_list()), dtype=pl.String)
     wrapped = series.to_frame("v").to_struct().struct.json_encode()
     return wrapped.str.strip_prefix('{"v":').str.strip_suffix("}")
 

@@ -39,7 +39,7 @@ def _refuse_constant(name: str) -> None:
 
 
 _decode = msgspec.json.Decoder().decode
-_encode = msgspec.json.Encoder(enc_hook=lambda huge: msgspec.Raw(huge.spelling)).encode
+_encode = msgspec.json.Encoder(decimal_format="number", enc_hook=lambda huge: msgspec.Raw(huge.spelling)).encode
 _decode_unusual = json.JSONDecoder(
     parse_float=_read_float,
     parse_int=lambda digits: int(digits) if len(digits) < 4000 else _read_float(digits),

@@ -82,3 +82,9 @@ def test_everything_filtered_out():
         None,
         "no rows to look at",
     )
+
+
+def test_a_drop_outside_the_shared_cases_is_significant():
+    suite = one_rule(RULE, gates=[{"max_drop": 0.02, "significant": True}])
+    unreadable = [[n] for n in range(80)]
+    assert not run_records(suite, records(200)[80:] + unreadable, baseline=run_records(suite, records(200))).gates_hold

@@ -14,6 +14,17 @@ from tests.helpers import one_rule, reasons, verdicts, write_suite
 
 T, F = True, False
 TABLE = [
+    (
+        {"check": "links", "min": 0, "domains": ["a.test"]},
+        {"_https://b.test_": F, "见https://b.test": F, '<a href="//b.test">b</a>': F},
+    ),
+    ({"check": "pii"}, {"卡号4111111111111111。": F, "电话+8613800138000です": F, "01.23.45.67.89": F}),
+    ({"check": "number", "value": -1200}, {"–1{,}200": T, r"-\$1200": T, "7–1200": F}),
+    ({"check": "not", "of": {"check": "json", "type": "array"}}, {"{}": T, "{": F}),
+    (
+        {"check": "expr", "field": "a[*].b", "sql": "not array_contains(reply, 'x')"},
+        {'{"a": [{"b": "y"}]}': T, '{"a": [{"b": "y"}, {}]}': F, '{"a": []}': F},
+    ),
     ({"check": "json", "type": "integer"}, {"2": T, "2.0": T, "2.5": F, '"2"': F}),
     ({"check": "json", "type": None}, {"null": T, "0": F}),
     (

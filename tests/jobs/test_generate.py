@@ -151,3 +151,20 @@ def test_a_failed_call_is_never_replaced_by_a_recorded_reply(script, error):
     [row] = evalbatch.run(suite, "out.jsonl").results.collect().rows(named=True)
     assert (row["outcome"], row["reply"], row["passed"]) == ("error", None, False)
     assert error in row["error"]
+
+
+def test_a_reply_that_holds_a_key_is_an_error(monkeypatch):
+    monkeypatch.setenv("MY_API_KEY", KEY)
+    evalbatch.generate(
+        piped('import os; print(json.dumps({"reply": os.environ["MY_API_KEY"]}))'), out="out.jsonl", runs=1
+    )
+    assert read_jsonl("out.jsonl")[0]["outcome"] == "error"
+    assert not files_holding(KEY)
+
+
+def test_an_expression_hides_its_expected_column_too():
+    suite = piped(
+        'print(json.dumps({"reply": "x", "guess": case.get("want")}))', rule={"check": "expr", "sql": "guess = want"}
+    )
+    evalbatch.generate(suite, out="out.jsonl", runs=1)
+    assert read_jsonl("out.jsonl")[0]["guess"] is None

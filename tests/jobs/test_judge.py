@@ -239,6 +239,8 @@ def test_the_example(server, monkeypatch):
                 "Yes, but not really",
                 "<think>yes",
                 "Nobody knows",
+                "Yes. Wait, no it is rude.",
+                "Yes, I cannot determine that",
             ],
         ),
     ],

@@ -21,6 +21,7 @@ SAME = object()
         ("unwrap_fence", "Here:\n```\na\n```", SAME),
         ("unwrap_fence", "```\nnever closed", SAME),
         ("extract_json", " 42 ", SAME),
+        ("extract_json", '{"t": "say "hi }" now", "y": {"a": 1}}', SAME),
         ("extract_json", '```\n{"a": 1}\n```\n```\n{"a": 2}\n```\n```\n{oops\n``` {"a": 3}', '{"a": 2}'),
         ("extract_json", '{"a": 1} then {"a": [2]} bye', '{"a": [2]}'),
         ("extract_json", '{"a": 1} then {"a": {"b": 2},} bye', '{"a": 1}'),

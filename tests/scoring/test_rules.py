@@ -1,5 +1,7 @@
 """Rule keys, the expectations join, names, and SQL over rows."""
 
+from datetime import UTC, date, datetime
+
 import polars as pl
 import pytest
 
@@ -57,6 +59,7 @@ def test_sql_sees_each_row_with_its_own_types(batch_bytes):
     [
         ("n > 9", [True, None]),
         ("n > m", [True, None]),
+        ("code < m and coalesce(n, '') = '10'", [True, None]),
         ("code = '007'", [True, None]),
         ("code = 7", [True, None]),
         ("code in ('12', '13')", [None, True]),
@@ -188,3 +191,49 @@ def test_score_of_nested_and_empty_frames():
         (None, False, "a"),
     ]
     assert evalbatch.score(frame.clear(), suite).height == 0
+
+
+@pytest.mark.parametrize(
+    ("sql", "expected"),
+    [
+        ("v > 0.5", [True, False]),
+        ("a + a > 300 and k like 'a%'", [True, False]),
+        ("meta->>'team' = 'x' and meta.n > 1", [True, False]),
+        ("day >= '2026-01-02'", [True, False]),
+        ("day >= date '2026-01-02'", [True, False]),
+        ("cast(at as date) = date '2026-01-02'", [True, False]),
+        ("at >= timestamp '2026-01-02 09:00:00'", [True, False]),
+        ("at >= '2026-01-02T09:00:00'", [True, False]),
+    ],
+)
+def test_sql_gives_one_verdict_in_every_format(sql, expected):
+    frame = pl.DataFrame(
+        {
+            "reply": ["r", "r"],
+            "v": [0.9, float("nan")],
+            "a": pl.Series([200, 1], dtype=pl.UInt8),
+            "k": pl.Series(["ab", "ab"], dtype=pl.Categorical),
+            "meta": [{"team": "x", "n": 2}, {"team": "y", "n": 2}],
+            "day": [date(2026, 1, 2), date(2026, 1, 1)],
+            "at": [datetime(2026, 1, 2, 10, tzinfo=UTC), datetime(2026, 1, 1, 10, tzinfo=UTC)],
+        }
+    )
+    frame.write_parquet("log.parquet")
+    frame.write_ndjson("log.jsonl")
+    for name in ("log.parquet", "log.jsonl"):
+        run = evalbatch.run(one_rule({"check": "expr", "sql": sql}), name)
+        assert column(run, "rule_r") == expected, run.sql("select reason from failures").rows()
+
+
+def test_an_input_column_is_not_shadowed_by_the_runs_own():
+    for rule, name in [
+        ({"check": "equals", "value": {"column": "reply"}}, "reply"),
+        ({**TEXT, "when": "outcome = 'won'"}, "outcome"),
+    ]:
+        with pytest.raises(evalbatch.InputError, match=f"write input_{name}"):
+            run_records(one_rule(rule, input={"reply": "text"}), [{"text": "a", "reply": "gold", "outcome": "won"}])
+
+
+def test_optional_does_not_excuse_a_missing_row():
+    suite = expecting([{"id": 1}, {"id": 2}], {"check": "length", "max": {"column": "most"}, "optional": True})
+    assert column(run_records(suite, [{"id": 1, "reply": "a", "most": 1}]), "rule_r") == [True, False]

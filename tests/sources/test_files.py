@@ -267,3 +267,36 @@ def test_records_in_equal_rows_out_plus_rows_filtered(seed, batch_bytes, packed)
             expected += [(number, False)] if line.strip() else []
     assert [(line, outcome != "unreadable") for line, outcome in rows(run, "source_line", "outcome")] == expected
     assert run.stored.manifest.rows + run.stored.manifest.filtered == 1 + sum(bool(line.strip()) for line in lines)
+
+
+def test_parquet_with_unusual_types():
+    identifier = "550e8400-e29b-41d4-a716-446655440000"
+    duckdb.sql(
+        f"copy (select '{identifier}'::uuid as id, '{{\"a\":1}}'::json as reply,"
+        f" {{cost: 0.25, sig: 'ab'::blob}} as usage,"
+        " map {1: 'a'} as numbered, 7.00 as ticket) to 'log.parquet'"
+    )
+    suite = one_rule({"check": "range", "column": "usage", "field": "cost", "max": 1}, input={"case": "ticket"})
+    assert rows(evalbatch.run(suite, "log.parquet"), "id", "case_id", "reply", "passed") == [
+        (identifier, "7", '{"a":1}', True)
+    ]
+
+
+def test_stray_quotes_neither_invent_nor_swallow_records():
+    run = run_file("log.csv", 'id,reply\n1,"Hello,\nSam, he said "hi" to\nus, bye"\n2,b\n')
+    assert rows(run, "source_line", "outcome") == [(2, "unreadable"), (5, "ok")]
+    with pytest.raises(evalbatch.InputError, match="broken from line 1"):
+        run_file("log.json", '[{"reply": "5" x"}, {"reply": "b"}, {"reply": "5" x"}, {"reply": "d"}]')
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.json", '{"id": 1,\n "reply": "a"}\n{"id": 2, "reply": "b"}'),
+        ("a.jsonl", '[{"id": 1, "reply": "a"},\n{"id": 2, "reply": "b"}\n]'),
+        ("a.jsonl", '{"id": 1, "reply": "a"}\r{"id": 2, "reply": "b"}\r'),
+        ("a.csv", 'id, reply\n1, "a"\n2, b\n'),
+    ],
+)
+def test_other_layouts(name, content):
+    assert rows(run_file(name, content), "id", "reply") == [("1", "a"), ("2", "b")]

@@ -38,7 +38,7 @@ BODY: dict[str, Any] = {
     "stop_reason": TEXT,
     "stopReason": TEXT,
     "metrics": {"latencyMs": NUMBER},
-    "candidates": [{"finishReason": TEXT, "content": {"parts": JSON}}],
+    "candidates": [{"finishReason": TEXT, "finish_reason": TEXT, "content": {"parts": JSON}}],
     "promptFeedback": {"blockReason": TEXT},
     "usageMetadata": {"promptTokenCount": NUMBER, "candidatesTokenCount": NUMBER},
     "modelVersion": TEXT,
@@ -93,7 +93,11 @@ def _gemini(body: pl.DataFrame) -> pl.DataFrame:
     own = facts(
         body,
         model=pl.col("modelVersion"),
-        finish_reason=pl.coalesce(at("candidates", 0, "finishReason"), at("promptFeedback", "blockReason")),
+        finish_reason=pl.coalesce(
+            at("candidates", 0, "finishReason"),
+            at("candidates", 0, "finish_reason"),
+            at("promptFeedback", "blockReason"),
+        ),
         blocked=at("promptFeedback", "blockReason").is_not_null(),
         input_tokens=at("usageMetadata", "promptTokenCount"),
         output_tokens=at("usageMetadata", "candidatesTokenCount"),
@@ -176,7 +180,8 @@ def read_logged(texts: pl.Series, plain_json_is_a_reply: bool = True) -> pl.Data
         (kind == "message") & (at("item", "role") == "assistant") & pl.col("is_list")
         | (kind == "reasoning") & at("item", "summary").is_not_null()
         | (kind == "function_call") & at("item", "call_id").is_not_null()
-        | pl.col("is_list") & _any_given(*(pl.when(kind == name).then(at("item", key)) for name, key in (("thinking", "signature"), ("tool_use", "input"))))
+        | pl.col("is_list") & (kind == "thinking") & at("item", "signature").is_not_null()
+        | pl.col("is_list") & (kind == "tool_use") & at("item", "input").is_not_null()
     ).to_series().fill_null(False)  # fmt: skip
     as_items = only_where(is_items, read_content(masked(listed, is_items)))
     as_body = read_body(project(listed, [BODY]).list.first())

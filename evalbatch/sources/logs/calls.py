@@ -83,7 +83,7 @@ def facts(frame: pl.DataFrame, **found: pl.Expr | pl.Series | bool) -> pl.DataFr
 
 
 def merged(*frames: pl.DataFrame) -> pl.DataFrame:
-    """Of each fact, the first that is known. A flag holds if any frame raises it, and `understood` if none denies it."""
+    """Of each fact, the first that is known. A flag holds if any frame sets it, `understood` if none denies it."""
 
     def merge(name: str) -> pl.Series:
         result, *others = [frame[name] for frame in frames if frame[name].null_count() < frame.height] or [

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from evalbatch.sources.logs.calls import JSON, TEXT, TOOL_CALLS, at, facts, given, merged, project
+from evalbatch.sources.logs.calls import JSON, TEXT, TOOL_CALLS, at, embedded, facts, given, merged, project
 from evalbatch.values.column import Kind, Values
 
 _BLOCK = {
@@ -23,6 +23,7 @@ _BLOCK = {
     "custom": {"name": TEXT, "input": TEXT},
     "toolUse": {"name": TEXT, "input": TEXT},
     "functionCall": {"name": TEXT, "args": TEXT},
+    "function_call": {"name": TEXT, "args": TEXT},
 }
 _TEXT_TYPES = ["text", "output_text"]
 _CALL_TYPES = [
@@ -41,8 +42,10 @@ _NOT_VISIBLE_TEXT = r"thinking|reasoning|refusal|image|audio|file|blob|uri|_resu
 MESSAGE = {
     "role": TEXT,
     "content": JSON,
+    "parts": JSON,
+    "text": JSON,
     "refusal": TEXT,
-    "tool_calls": JSON,
+    "tool_calls": TEXT,
     "function_call": JSON,
     "audio": {"transcript": TEXT},
 }
@@ -52,8 +55,17 @@ def read_message(messages: pl.Series) -> pl.DataFrame:
     """From structs of the shape `MESSAGE`."""
     frame = messages.struct.unnest()
     calls = frame.select(pl.coalesce("tool_calls", "[" + pl.col("function_call") + "]")).to_series()
-    own = facts(frame, reply=at("audio", "transcript"), refused=pl.col("refusal") != "")
-    in_content, listed = read_content(frame["content"]), read_content(calls)
+    listed_json = embedded(calls) if calls.null_count() < len(calls) else calls
+    own = facts(
+        frame,
+        reply=at("audio", "transcript"),
+        refused=~pl.col("refusal").is_in(["", "false"]),
+        understood=pl.when(calls.is_not_null() & listed_json.is_null()).then(False),
+    )
+    in_content, listed = (
+        read_content(frame.select(pl.coalesce("content", "parts", "text")).to_series()),
+        read_content(listed_json),
+    )
     # LangChain lists a call both in the content and beside it.
     listed = listed.with_columns(pl.when(pl.col("tool_calls").list.len() > 0).then("tool_calls").alias("tool_calls"))
     return merged(listed, in_content, own)
@@ -86,7 +98,13 @@ def _by_row(blocks: pl.DataFrame) -> pl.DataFrame:
     own_text = pl.when((kind.is_null() | kind.is_in(_TEXT_TYPES)) & ~pl.col("thought").fill_null(False)).then(
         pl.coalesce("text", cited)
     )
-    wrappers = {"function": "arguments", "custom": "input", "toolUse": "input", "functionCall": "args"}
+    wrappers = {
+        "function": "arguments",
+        "custom": "input",
+        "toolUse": "input",
+        "functionCall": "args",
+        "function_call": "args",
+    }
     is_bare_call = kind.is_in(_CALL_TYPES) | (kind.is_null() & (given("arguments") | given("args")))
     blocks = blocks.with_columns(
         text=pl.coalesce(own_text, pl.lit(inner["reply"])),
