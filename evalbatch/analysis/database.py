@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -45,16 +46,25 @@ def resolve_query(query: str) -> str:
     return query
 
 
-class Database:
-    def __init__(self, runs: Sequence[StoredRun]) -> None:
-        self.runs = runs
-        self._spill = tempfile.TemporaryDirectory(prefix="evalbatch-")
-        config: dict[str, Any] = {
+@cache
+def _engine() -> duckdb.DuckDBPyConnection:
+    """One for the process, since starting it takes longer than most queries. Its folder is made only if it spills."""
+    spill = Path(tempfile.gettempdir()) / f"evalbatch-{uuid.uuid4().hex}"
+    return duckdb.connect(
+        config={
             "autoinstall_known_extensions": False,
             "python_enable_replacements": False,
-            "temp_directory": self._spill.name,
+            "temp_directory": str(spill),
         }
-        self.connection = duckdb.connect(config=config)
+    )
+
+
+class Database:
+    """A connection whose views are its own."""
+
+    def __init__(self, runs: Sequence[StoredRun]) -> None:
+        self.runs = runs
+        self.connection = _engine().cursor()
         self.connection.execute("set enable_progress_bar = false")
         self._defined: set[str] = set()
 
@@ -63,11 +73,10 @@ class Database:
 
     def __exit__(self, *_: object) -> None:
         self.connection.close()
-        self._spill.cleanup()
 
     def define(self, view: str, sql: str) -> None:
         self._defined.add(view)
-        self.connection.execute(f"create or replace view {view} as {sql}")
+        self.connection.execute(f"create or replace temp view {view} as {sql}")
 
     @contextmanager
     def _ready_for(self, sql: str) -> Iterator[None]:
@@ -96,6 +105,8 @@ class Database:
     def relation(self, sql: str, nested_as_json: bool = False) -> duckdb.DuckDBPyRelation:
         with self._ready_for(sql):
             self.connection.execute("set TimeZone = 'UTC'")
+            # Never committed, so a table that the SQL makes is gone for the next query.
+            self.connection.execute("begin")
             relation = self.connection.sql(sql)
             if relation is None:
                 raise EvalbatchError("The SQL gives no rows to show. End it with a SELECT.")

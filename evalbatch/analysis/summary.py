@@ -105,7 +105,7 @@ def summarise(run: StoredRun, by: list[str] | None = None) -> Summary:
         segments = {name: _column_for(run, name) for name in by} if by else manifest.segments
         if by:
             tallies = tallies_sql(manifest, parquet(run.path, "results/*.parquet"), segments)
-            database.execute(f"create table counted as select {quote_text(run.name)} as run, * from ({tallies})")
+            database.execute(f"create temp table counted as select {quote_text(run.name)} as run, * from ({tallies})")
             database.define("tallies", "from counted")
         whole = next(iter(database.rows("from tallies where segment is null and rule is null")), {})
         by_rule = {row["rule"]: row for row in database.rows(f"from {named('failures_by_rule')}")}

@@ -10,7 +10,8 @@ from pydantic import field_validator
 from evalbatch.checks.base import Faults, first_faults
 from evalbatch.checks.commonmark import CODE
 from evalbatch.checks.options import Column, RowValue
-from evalbatch.checks.subject import CountCheck, Subject, clipped
+from evalbatch.checks.quoting import clipped
+from evalbatch.checks.subject import CountCheck, Subject
 from evalbatch.values.column import TEXT, Values
 
 _BRACKETED = r"\[[^\[\]\n]{1,200}\]\(?"

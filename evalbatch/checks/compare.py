@@ -7,7 +7,8 @@ from pydantic import model_validator
 
 from evalbatch.checks.base import Faults, Reading, first_faults
 from evalbatch.checks.options import NOT_EMPTY, OR_COLUMN, Column, PerRow, RowNumber, RowValue
-from evalbatch.checks.subject import Subject, ValueCheck, clipped, described, refuse_impossible_limits, shown
+from evalbatch.checks.quoting import clipped, described, shown
+from evalbatch.checks.subject import Subject, ValueCheck, refuse_impossible_limits
 from evalbatch.values import exact, unicode
 from evalbatch.values.column import KIND, TEXT, Kind, Values, patched
 from evalbatch.values.decode import decode, elements

@@ -3,20 +3,15 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Any
 
 import polars as pl
 
 from evalbatch.checks.base import Faults, first_faults
 from evalbatch.checks.commonmark import markdown_parser
-from evalbatch.checks.options import ONE_OR_MORE, OR_COLUMN, Column, PerRow, Phrase
+from evalbatch.checks.options import RowList
 from evalbatch.checks.subject import CountCheck, Subject
 from evalbatch.values.column import TEXT, marked, patched
-
-if TYPE_CHECKING:
-    RowUrls = list[str] | Column
-else:
-    RowUrls = Annotated[list[Phrase], *ONE_OR_MORE, OR_COLUMN, PerRow.TEXTS]
 
 
 def _has(pattern: str) -> pl.Expr:
@@ -97,8 +92,8 @@ class Links(CountCheck):
 
     name = "links"
 
-    allowed: RowUrls | None = None
-    domains: RowUrls | None = None
+    allowed: RowList | None = None
+    domains: RowList | None = None
 
     def examine(self, subject: Subject) -> Faults:
         checks_urls = self.allowed is not None or self.domains is not None

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator
 
 from evalbatch.checks.base import AnyCheck, Check, Faults, Rows, Target, first_faults
 from evalbatch.checks.options import NOT_EMPTY, Column
-from evalbatch.checks.subject import clipped
+from evalbatch.checks.quoting import clipped
 from evalbatch.values.column import marked
 
 

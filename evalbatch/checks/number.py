@@ -8,7 +8,8 @@ from pydantic import field_validator
 
 from evalbatch.checks.base import Faults, first_faults
 from evalbatch.checks.options import Column, RowNumber, RowValue
-from evalbatch.checks.subject import Subject, ValueCheck, shown
+from evalbatch.checks.quoting import shown
+from evalbatch.checks.subject import Subject, ValueCheck
 from evalbatch.values.column import Kind, Values, patched
 
 _DIGITS = r"\.?[0-9](?:[.,]?[0-9])*(?:[eE][+-]?[0-9]{1,3})?"

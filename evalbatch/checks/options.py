@@ -155,10 +155,12 @@ if TYPE_CHECKING:
     RowCount: TypeAlias = int | Column
     RowText: TypeAlias = str | Column
     RowTexts: TypeAlias = list[str] | Column
+    RowList: TypeAlias = list[str] | Column
     RowValue: TypeAlias = Any
 else:
     RowNumber = Annotated[Number, OR_COLUMN, PerRow.NUMBER]
     RowCount = Annotated[Count, OR_COLUMN, PerRow.NUMBER]
     RowText = Annotated[Phrase, OR_COLUMN, PerRow.TEXT]
     RowTexts = Annotated[list[Phrase], NOT_EMPTY, *ONE_OR_MORE, OR_COLUMN, PerRow.TEXTS]
+    RowList = Annotated[list[Phrase], *ONE_OR_MORE, OR_COLUMN, PerRow.TEXTS]  # may be empty
     RowValue = Annotated[Any, OR_COLUMN, PerRow.ANY]

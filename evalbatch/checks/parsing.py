@@ -5,7 +5,8 @@ from typing import Literal
 import polars as pl
 
 from evalbatch.checks.base import FAULTS, Faults, Reading, Rows, Target
-from evalbatch.checks.subject import Subject, ValueCheck, described
+from evalbatch.checks.quoting import described
+from evalbatch.checks.subject import Subject, ValueCheck
 from evalbatch.values.column import KIND, KIND_NAMES, TEXT, Kind
 
 _KINDS = {

@@ -8,7 +8,8 @@ from pydantic import model_validator
 
 from evalbatch.checks.base import Faults, first_faults
 from evalbatch.checks.options import NOT_EMPTY, OR_COLUMN, Column, PerRow, problem_at
-from evalbatch.checks.subject import CountCheck, Subject, quoted
+from evalbatch.checks.quoting import quoted
+from evalbatch.checks.subject import CountCheck, Subject
 from evalbatch.values import unicode
 from evalbatch.values.column import TEXT, Values
 

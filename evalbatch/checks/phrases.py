@@ -7,7 +7,8 @@ import polars as pl
 
 from evalbatch.checks.base import Faults
 from evalbatch.checks.options import Column, RowText, RowTexts
-from evalbatch.checks.subject import Subject, ValueCheck, quoted
+from evalbatch.checks.quoting import quoted
+from evalbatch.checks.subject import Subject, ValueCheck
 from evalbatch.values import unicode
 from evalbatch.values.column import TEXT, Values, patched
 

@@ -10,7 +10,8 @@ from pydantic import Field, PlainValidator, ValidationInfo, WithJsonSchema
 
 from evalbatch.checks.base import Faults, Reading, Rows, Target
 from evalbatch.checks.options import OR_COLUMN, Column, PerRow, suite_folder
-from evalbatch.checks.subject import Blind, Subject, ValueCheck, clipped
+from evalbatch.checks.quoting import clipped
+from evalbatch.checks.subject import Blind, Subject, ValueCheck
 from evalbatch.errors import first_line
 from evalbatch.values import duck, exact
 from evalbatch.values.column import KIND, TEXT, Kind, Values, patched, python_value

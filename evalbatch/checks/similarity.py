@@ -9,7 +9,8 @@ from pydantic import field_validator
 
 from evalbatch.checks.base import Faults
 from evalbatch.checks.options import Column, RowNumber, RowText
-from evalbatch.checks.subject import Subject, ValueCheck, clipped
+from evalbatch.checks.quoting import clipped
+from evalbatch.checks.subject import Subject, ValueCheck
 from evalbatch.values import unicode
 
 # Chinese and Japanese put no spaces between words, so each of their characters is a token.

@@ -1,22 +1,17 @@
 """`spelling`: no spelling or giveaway term of the other variety of English."""
 
 from functools import cache
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Literal
 
 import polars as pl
 
 from evalbatch.checks.base import Faults
 from evalbatch.checks.commonmark import CODE
-from evalbatch.checks.options import ONE_OR_MORE, OR_COLUMN, Column, PerRow, Phrase
+from evalbatch.checks.options import RowList
 from evalbatch.checks.spelling_words import foreign_words
 from evalbatch.checks.subject import Subject, ValueCheck
 from evalbatch.values import unicode
 from evalbatch.values.column import TEXT, Values
-
-if TYPE_CHECKING:
-    RowWords = list[str] | Column
-else:
-    RowWords = Annotated[list[Phrase], *ONE_OR_MORE, OR_COLUMN, PerRow.TEXTS]
 
 _NOT_PROSE = "|".join(
     [
@@ -45,8 +40,8 @@ class Spelling(ValueCheck):
     name = "spelling"
 
     variety: Literal["british", "american"]
-    allow: RowWords | None = None
-    also: RowWords | None = None
+    allow: RowList | None = None
+    also: RowList | None = None
 
     def lanes(self, values: Values) -> dict[str, pl.Series]:
         return {"text": values.caseless}

@@ -3,35 +3,17 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import Any, ClassVar, Self
 
 import polars as pl
 from pydantic import model_validator
 
 from evalbatch.checks.base import FAULTS, Check, Faults, Reading, Rows, Sight, Target, first_faults
-from evalbatch.checks.options import Column, PerRow, RowCount
+from evalbatch.checks.options import Column, RowCount
+from evalbatch.checks.per_row import option_lanes, why_no_option
+from evalbatch.checks.quoting import described
 from evalbatch.values import exact
-from evalbatch.values.column import KIND, KIND_NAMES, TEXT, Kind, Values, filtered, masked
-from evalbatch.values.decode import elements
-
-_SHOWN_CHARACTERS = 60
-
-
-def shown(text: pl.Expr = TEXT, kind: pl.Expr = KIND) -> pl.Expr:
-    """A value as a reason quotes it."""
-    short = (
-        pl.when(text.str.len_chars() > _SHOWN_CHARACTERS).then(text.str.head(_SHOWN_CHARACTERS) + "…").otherwise(text)
-    )
-    return pl.when((kind == Kind.STRING) | (kind == Kind.CELL)).then(pl.format('"{}"', short)).otherwise(short)
-
-
-def quoted(text: pl.Expr) -> pl.Expr:
-    return shown(text, pl.lit(Kind.STRING))
-
-
-def clipped(text: str) -> str:
-    return text if len(text) <= _SHOWN_CHARACTERS else text[:_SHOWN_CHARACTERS] + "…"
+from evalbatch.values.column import KIND, KIND_NAMES, TEXT, Kind, Values, filtered
 
 
 @dataclass(frozen=True)
@@ -141,11 +123,11 @@ class ValueCheck(Check):
         subject = subject.with_columns(**self.lanes(found.values))
         for name, (column, holds) in self.per_row().items():
             given = rows.column(column.name)
-            lanes = _option_lanes(name, given, holds)
+            lanes = option_lanes(name, given, holds)
             subject = subject.with_columns(**{lane: spread(series) for lane, series in lanes.items()})
             unusable = active & spread(given.is_null() | lanes[name].is_null())
             if unusable.any():
-                blind.append(_why_no_option(given, owners.filter(unusable), column, holds))
+                blind.append(why_no_option(given, owners.filter(unusable), column, holds))
                 active &= ~unusable
         subject = subject.where(active)
         return first_faults(*blind, *([self.examine(subject)] if subject.frame.height else []))
@@ -224,54 +206,3 @@ def _why_unseen(unseen: Subject, kinds: tuple[int, ...] | None, sight: Sight) ->
         .otherwise(unseen.label + " is " + described() + f", expected {expected}")
     )
     return unseen.frame.select("row", reason=pl.coalesce("obstacle", own), blind=pl.lit(True))
-
-
-@cache
-def described() -> pl.Expr:
-    """A value of the wrong type, with its type where that does not show."""
-    return (
-        pl.when(KIND == Kind.STRING).then("the text " + shown())
-        .when(KIND == Kind.NUMBER).then("the number " + shown())
-        .when(KIND == Kind.ARRAY).then(pl.lit("an array"))
-        .when(KIND == Kind.OBJECT).then(pl.lit("an object"))
-        .otherwise(TEXT)
-    )  # fmt: skip
-
-
-def _why_no_option(given: Values, rows: pl.Series, column: Column, holds: PerRow) -> Faults:
-    reason = (
-        pl.when(KIND.fill_null(Kind.NULL) == Kind.NULL)
-        .then(pl.lit(f"no expected value: {column.name} is null"))
-        .otherwise(f"no usable expected value: {column.name} is " + shown() + f", and should be {holds.value}")
-    )
-    return given.gather(rows).to_frame().select(row=rows, reason=reason, blind=pl.lit(True))
-
-
-def _option_lanes(name: str, given: Values, holds: PerRow) -> dict[str, pl.Series]:
-    """The option's column in the subject, which is null where a row's value is of no use."""
-    if holds is PerRow.NUMBER:
-        return {name: given.cells_typed.number, f"{name}_text": given.cells_typed.as_key()}
-    if holds in (PerRow.TEXT, PerRow.PATTERN):
-        text = given.text_of(Kind.STRING, Kind.CELL, Kind.NUMBER)
-        return {name: masked(text, text.str.contains(r"\S" if holds is PerRow.TEXT else "(?s).").fill_null(False))}
-    return {name: text_lists(given) if holds is PerRow.TEXTS else given.pack()}
-
-
-def text_lists(given: Values) -> pl.Series:
-    """Each value as a list of texts; null if it holds anything else, or a blank that would match everything."""
-    typed = given.cells_typed
-    # A cell such as ['a', 'b'] was meant as a list, and must not pass for one long phrase.
-    broken_list = given.is_kind(Kind.CELL) & given.text.str.contains(r"^\s*\[").fill_null(False)
-    single = given.is_kind(Kind.STRING, Kind.CELL, Kind.NUMBER) & ~typed.is_kind(Kind.ARRAY) & ~broken_list
-    owners, items = elements(typed)
-    texts = pl.concat(
-        [
-            pl.DataFrame({"row": owners, "text": items.text_of(Kind.STRING, Kind.NUMBER)}),
-            given.text.to_frame("text").with_row_index("row").filter(single),
-        ]
-    )
-    lists = texts.group_by("row").agg("text", usable=TEXT.str.contains(r"\S").fill_null(False).all())
-    everyone = pl.DataFrame({"listed": single | typed.is_kind(Kind.ARRAY)}).with_row_index("row")
-    joined = everyone.join(lists, on="row", how="left", maintain_order="left")
-    usable = pl.col("listed") & pl.col("usable").fill_null(True)
-    return joined.select(pl.when(usable).then(TEXT.fill_null(pl.lit([], pl.List(pl.String))))).to_series()

@@ -9,18 +9,17 @@ import polars as pl
 from pydantic import model_validator
 
 from evalbatch.checks.base import Faults, Reading, Rows, Sight, Target
-from evalbatch.checks.options import ONE_OR_MORE, OR_COLUMN, Column, PerRow, Phrase
+from evalbatch.checks.options import OR_COLUMN, Column, PerRow, RowList
+from evalbatch.checks.quoting import clipped
 from evalbatch.checks.schema import FixedSchema, Schema, violation
-from evalbatch.checks.subject import Blind, Subject, ValueCheck, clipped
+from evalbatch.checks.subject import Blind, Subject, ValueCheck
 from evalbatch.values import exact
 from evalbatch.values.column import Kind, Values, masked
 from evalbatch.values.paths import Found
 
 if TYPE_CHECKING:
-    RowNames = list[str] | Column
     RowSchemas = dict[str, Schema] | Column
 else:
-    RowNames = Annotated[list[Phrase], *ONE_OR_MORE, OR_COLUMN, PerRow.TEXTS]
     RowSchemas = Annotated[dict[str, FixedSchema], OR_COLUMN, PerRow.ANY]
 
 # With these outcomes nobody knows what the model would have called.
@@ -33,7 +32,7 @@ class ToolCalls(ValueCheck):
     name = "tool_calls"
     accepts = (Kind.ARRAY,)
 
-    names: RowNames | None = None
+    names: RowList | None = None
     mode: Literal["all", "any", "exact", "none"] = "all"
     arguments: RowSchemas | None = None
 

@@ -24,7 +24,8 @@ def start() -> None:
     # Importing the engines makes many objects and no garbage.
     gc.set_threshold(20_000)
     # Polars' allocator would hand each batch's memory back to the system, and then fault it in again.
-    os.environ.setdefault("_RJEM_MALLOC_CONF", "oversize_threshold:0,dirty_decay_ms:2000")
+    arenas = max(1, (os.cpu_count() or 1) // 2)
+    os.environ.setdefault("_RJEM_MALLOC_CONF", f"oversize_threshold:0,dirty_decay_ms:4000,narenas:{arenas}")
     # As on Ctrl-C, so that the commands that `generate` started are stopped too.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

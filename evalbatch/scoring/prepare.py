@@ -11,7 +11,6 @@ from evalbatch.values.decode import decode
 
 _FENCE_LINE = re.compile(r"^[ \t]*(`{3,}|~{3,})([^`\n]*)$", re.MULTILINE)
 _OPENER = re.compile(r"[\[{]")
-_STRING_OR_BRACKET = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?|[\[\]{}]', re.DOTALL)
 # Stands before a value inside an object whose brackets no longer balance.
 _MEMBER_NAME = re.compile(r'[,{]\s*"[^"\n]*"\s*:\s*$')
 _STARTS_LIKE_JSON = re.compile(
@@ -93,7 +92,7 @@ def _outermost_spans(text: str) -> Iterator[str]:
     never_closed: set[int] = set()
     while opener := _OPENER.search(text, at):
         start, open_at = opener.start(), [opener.start()]
-        for token in () if start in never_closed else _STRING_OR_BRACKET.finditer(text, start + 1):
+        for token in () if start in never_closed else exact.STRINGS_AND_BRACKETS.finditer(text, start + 1):
             if token[0] in "[{":
                 open_at.append(token.start())
             elif token[0] in "]}":

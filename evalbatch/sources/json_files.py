@@ -24,7 +24,6 @@ from evalbatch.values.column import patched
 
 _HEAD_BYTES = 2**16
 _BETWEEN_RECORDS = re.compile(r"[\s,\ufeff]*")
-_BRACKETS = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?|[\[\]{}]', re.DOTALL)
 _skip_value = json.JSONDecoder().raw_decode
 
 
@@ -152,7 +151,8 @@ def _documents(file: InputFile, stream: IO[str]) -> Iterator[tuple[int, str]]:
             # Without line ends to go by, there is no telling how many records are lost.
             line += buffer.count("\n", at, start)
             raise InputError(
-                f"{file.label} is cut off or broken from line {line} on: its JSON is never closed. Export it again."
+                f"{file.label} is cut off or broken from line {line} on, so its records cannot be counted."
+                " Export it again."
             )
 
 
@@ -164,7 +164,7 @@ def _end_of_value(buffer: str, start: int) -> int | None:
         if buffer[start] not in '{["':
             return re.compile(r".[^,\]\n]*").match(buffer, start).end()  # type: ignore[union-attr]
         depth = 0
-        for match in _BRACKETS.finditer(buffer, start):
+        for match in exact.STRINGS_AND_BRACKETS.finditer(buffer, start):
             mark = buffer[match.start()]
             if (depth := depth + (mark in "[{") - (mark in "]}")) == 0:
                 # Unless a stray quote has made it swallow the records after it.

@@ -42,7 +42,7 @@ def row_groups(file: InputFile) -> list[tuple[int, int]]:
             if parquet.metadata.num_rows > _PROBE_ROWS
             else None
         )
-        least = max(_MIN_ROW_BYTES, probe.nbytes // probe.num_rows // 2 if probe else 0)
+        least = max(_MIN_ROW_BYTES, probe.nbytes // probe.num_rows * 3 // 4 if probe else 0)
         return [(group.num_rows, max(least, group.total_byte_size // max(group.num_rows, 1))) for group in groups]
 
 

@@ -55,6 +55,11 @@ def plan_tasks(files: list[InputFile], batch_bytes: int, parallel_map: Map = map
     return tasks
 
 
+def _text_bytes(batch_bytes: int) -> int:
+    """Text is held both raw and decoded, so a batch has less of it."""
+    return max(1, batch_bytes * 3 // 4)
+
+
 def _line_ends(piece: Slice) -> int:
     return json_files.count_line_ends(piece.file, piece.start, piece.end or 0)
 
@@ -64,11 +69,12 @@ def _cut(job: tuple[InputFile, int]) -> list[Slice]:
     if file.kind == "parquet":
         slices, first_row = [], 1
         for place, (rows, row_bytes) in enumerate(parquet_files.row_groups(file)):
-            batches = max(1, math.ceil(rows * row_bytes / (1.5 * batch_bytes)))
+            batches = max(1, math.ceil(rows * row_bytes / batch_bytes))
             weight = rows * row_bytes + _FILE_BYTES
             slices.append(Slice(file, weight, place, place + 1, first_row, max(1, math.ceil(rows / batches))))
             first_row += rows
         return slices
+    batch_bytes = _text_bytes(batch_bytes)
     if file.size <= batch_bytes or file.compression or file.kind == "csv" or not json_files.holds_lines(file):
         return [Slice(file, file.size * (_UNPACKED if file.compression else 1) + _FILE_BYTES)]
     return [
@@ -83,7 +89,7 @@ def read_task(task: Task, batch_bytes: int, names: Collection[str] = ()) -> Iter
     size = 0
     for piece in (piece for each in task for piece in _read_slice(each, batch_bytes, names)):
         batch.append(piece)
-        if (size := size + piece.size) >= batch_bytes * 3 // 4:
+        if (size := size + piece.size) >= batch_bytes * 5 // 8:
             yield batch
             batch, size = [], 0
     if batch:
@@ -94,6 +100,7 @@ def _read_slice(piece: Slice, batch_bytes: int, names: Collection[str]) -> Itera
     file = piece.file
     if file.kind == "parquet":
         return parquet_files.read_parquet(file, range(piece.start, piece.end or 0), piece.batch_rows, piece.first_line)
+    batch_bytes = _text_bytes(batch_bytes)
     if file.kind == "csv":
         return read_csv(file, batch_bytes, names)
     if piece.end is not None or json_files.holds_lines(file):

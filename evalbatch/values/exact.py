@@ -11,7 +11,7 @@ import msgspec
 MAX_DEPTH = 256
 TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
 
-_STRINGS_AND_BRACKETS = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?|[\[\]{}]', re.DOTALL)
+STRINGS_AND_BRACKETS = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?|[\[\]{}]', re.DOTALL)
 _HALF_PAIR = re.compile("[\ud800-\udfff]")
 _VALID_BUT_REFUSED_BY_MSGSPEC = re.compile(r"\\u[dD][89a-fA-F]")
 
@@ -93,7 +93,7 @@ def equal(left: Any, right: Any, ignore_case: bool = False, trim: bool = False) 
 
 def _too_deep(text: str) -> bool:
     depth = 0
-    for match in _STRINGS_AND_BRACKETS.finditer(text):
+    for match in STRINGS_AND_BRACKETS.finditer(text):
         mark = text[match.start()]
         depth += (mark in "[{") - (mark in "]}")
         if depth > MAX_DEPTH:

@@ -11,7 +11,6 @@ from evalbatch.values.decode import elements
 from evalbatch.values.native import LIST_TYPES, native
 
 ANY_TYPE: tuple[Any, ...] = (pl.Null, pl.String, pl.Float64, pl.Boolean, pl.List(pl.String), pl.Datetime("us"))
-_ISO_DAY = r"^\d{4}-\d\d-\d\d"
 
 
 @dataclass(frozen=True)
@@ -73,12 +72,15 @@ def readings(series: pl.Series, use: Use) -> Iterator[pl.Series]:
         yield from typed
 
 
-def _moments(texts: pl.Series) -> pl.Series:
-    """ISO dates and times, in UTC."""
-    iso = texts.str.replace(f"({_ISO_DAY})$", "${1}T00:00:00").str.replace(" ", "T")
+def iso_moment(text: pl.Expr) -> pl.Expr:
+    """An ISO date or time, which is UTC unless it says otherwise; null for any other text."""
+    iso = text.str.replace(" ?UTC$", "Z").str.replace(r"^(\d{4}-\d\d-\d\d)$", "${1}T00:00:00").str.replace(" ", "T")
     iso = iso.str.replace(r"(:\d\d:\d\d(?:\.\d+)?)Z?$", "${1}+00:00")
-    moments = iso.str.to_datetime("%Y-%m-%dT%H:%M:%S%.f%#z", time_unit="us", time_zone="UTC", strict=False)
-    return moments.dt.replace_time_zone(None)
+    return iso.str.to_datetime("%Y-%m-%dT%H:%M:%S%.f%#z", time_unit="us", time_zone="UTC", strict=False)
+
+
+def _moments(texts: pl.Series) -> pl.Series:
+    return texts.to_frame("text").select(iso_moment(TEXT).dt.replace_time_zone(None)).to_series()
 
 
 def _typed(values: Values) -> list[pl.Series]:

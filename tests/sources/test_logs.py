@@ -193,3 +193,16 @@ def test_export_folders_skip_what_holds_no_replies(tmp_path):
 def test_a_log_read_as_a_table_gets_a_hint(sample):
     with pytest.raises(evalbatch.InputError, match=f"input.format: {format_of(sample)}"):
         evalbatch.run(one_rule(ANY_TEXT), SAMPLES / f"{sample}.jsonl")
+
+
+@pytest.mark.parametrize("sample", ["openai-batch-chat", "litellm", "otel-genai"])
+@pytest.mark.parametrize(
+    "member", ['"x": NaN', '"x": [1, ]', '"x" 1', '"x": -inf', '"x": ' + "[" * 300 + "]" * 300], ids=range(5)
+)
+def test_a_record_that_is_not_json_is_unreadable(sample, member, tmp_path):
+    good = (SAMPLES / f"{sample}.jsonl").read_text("utf-8").split("\n")[1]
+    half_a_pair = '{"x": "\\ud83d", ' + good[1:]
+    (tmp_path / "log.jsonl").write_text("\n".join([good, f"{{{member}, {good[1:]}", good[:-9], half_a_pair]), "utf-8")
+    assert evalbatch.run(suite_for(sample), "log.jsonl").sql(
+        "select source_line from rejects"
+    ).to_series().to_list() == [2, 3]

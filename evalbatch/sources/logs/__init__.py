@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
+import duckdb
 import polars as pl
 
 from evalbatch.sources.logs import providers, tracing
@@ -10,9 +11,11 @@ from evalbatch.sources.logs.calls import standard_columns
 from evalbatch.sources.logs.otel import read_otel
 from evalbatch.sources.pieces import Columns, Piece
 from evalbatch.sources.table import Table, concat_tables, line_problems, rejecting, runs_of, with_folder_columns
-from evalbatch.values.column import Kind, Values, json_objects, masked
+from evalbatch.values import exact
+from evalbatch.values.column import Kind, Values, json_objects, marked, masked, patched
 from evalbatch.values.decode import decode
 from evalbatch.values.paths import parse_path
+from evalbatch.values.unicode import as_bytes
 
 _ENVELOPES = {
     "openai": providers.read_openai,
@@ -41,9 +44,32 @@ def _as_lines(piece: Columns) -> pl.DataFrame:
 
 
 def _read_lines(lines: pl.DataFrame, log_format: str, named: Sequence[str]) -> tuple[Table, int]:
-    decoded = decode(masked(lines["raw"], lines["problem"].is_null()), ())
-    lines = lines.with_columns(problem=pl.coalesce("problem", pl.lit(line_problems(decoded))))
-    records = decoded.root.text_of(Kind.OBJECT)
+    """The envelope's own parse validates the lines that are not in doubt. If it fails, all are checked first."""
+    readable = lines["problem"].is_null()
+    try:
+        return _read_checking(lines, (~readable | _in_doubt(lines["raw"])).arg_true(), log_format, named)
+    except duckdb.InvalidInputException:
+        return _read_checking(lines, pl.int_range(lines.height, dtype=pl.UInt32, eager=True), log_format, named)
+
+
+def _in_doubt(texts: pl.Series) -> pl.Series:
+    """Torn lines, and whatever DuckDB might accept though it should not: NaN, a trailing comma, deep nesting."""
+    # Literals are found many times faster than the pattern that they narrow down.
+    rows = texts.str.contains(r"(?i-u:nan|inf)|[, \t\r][}\]]").arg_true()
+    rows = rows.filter(texts.gather(rows).str.contains(r"[:,\[]\s*[+-]?(?i:nan|inf)|,\s*[}\]]"))
+    byte = pl.element()
+    deep = as_bytes(texts).list.eval((byte == ord("[")) | (byte == ord("{"))).list.sum() > exact.MAX_DEPTH
+    return marked(rows, len(texts)) | deep | ~(texts.str.starts_with("{") & texts.str.ends_with("}"))
+
+
+def _read_checking(
+    lines: pl.DataFrame, doubtful: pl.Series, log_format: str, named: Sequence[str]
+) -> tuple[Table, int]:
+    some = lines[doubtful]
+    decoded = decode(masked(some["raw"], some["problem"].is_null()), ())
+    problems = patched(lines["problem"], doubtful, some["problem"].fill_null(line_problems(decoded)))
+    records = patched(lines["raw"], doubtful, decoded.root.text_of(Kind.OBJECT))
+    lines = lines.with_columns(problem=problems)
     attributes: dict[str, Values] = {}
     if log_format == "otel":
         rows, records, calls, attributes = read_otel(records, named)

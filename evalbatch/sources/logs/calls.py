@@ -7,6 +7,7 @@ import polars as pl
 from evalbatch.values import duck, exact
 from evalbatch.values.column import Kind, masked
 from evalbatch.values.decode import decode
+from evalbatch.values.readings import iso_moment
 
 # Leaves of a shape. TEXT gives a string's content and any other value's JSON, so it reads an
 # object alike whether the export nested it or quoted it.
@@ -115,11 +116,7 @@ def moment(value: pl.Expr) -> pl.Expr:
     micros = epoch * pl.when(epoch < 1e11).then(1e6).when(epoch < 1e14).then(1e3).when(epoch < 1e17).then(
         1.0
     ).otherwise(1e-3)
-    iso = text.str.replace(" ?UTC$", "Z").str.replace(" ", "T").str.replace(r"(:\d\d:\d\d(?:\.\d+)?)Z?$", "${1}+00:00")
-    return pl.coalesce(
-        micros.round().cast(pl.Int64, strict=False).cast(pl.Datetime("us", "UTC")),
-        iso.str.to_datetime("%Y-%m-%dT%H:%M:%S%.f%#z", time_unit="us", time_zone="UTC", strict=False),
-    )
+    return pl.coalesce(micros.round().cast(pl.Int64, strict=False).cast(pl.Datetime("us", "UTC")), iso_moment(text))
 
 
 def span(start: pl.Expr, end: pl.Expr) -> dict[str, pl.Expr]:

@@ -1,0 +1,37 @@
+"""How reasons quote values."""
+
+from functools import cache
+
+import polars as pl
+
+from evalbatch.values.column import KIND, TEXT, Kind
+
+_SHOWN_CHARACTERS = 60
+
+
+def shown(text: pl.Expr = TEXT, kind: pl.Expr = KIND) -> pl.Expr:
+    """A value as a reason quotes it."""
+    short = (
+        pl.when(text.str.len_chars() > _SHOWN_CHARACTERS).then(text.str.head(_SHOWN_CHARACTERS) + "…").otherwise(text)
+    )
+    return pl.when((kind == Kind.STRING) | (kind == Kind.CELL)).then(pl.format('"{}"', short)).otherwise(short)
+
+
+def quoted(text: pl.Expr) -> pl.Expr:
+    return shown(text, pl.lit(Kind.STRING))
+
+
+def clipped(text: str) -> str:
+    return text if len(text) <= _SHOWN_CHARACTERS else text[:_SHOWN_CHARACTERS] + "…"
+
+
+@cache
+def described() -> pl.Expr:
+    """A value of the wrong type, with its type where that does not show."""
+    return (
+        pl.when(KIND == Kind.STRING).then("the text " + shown())
+        .when(KIND == Kind.NUMBER).then("the number " + shown())
+        .when(KIND == Kind.ARRAY).then(pl.lit("an array"))
+        .when(KIND == Kind.OBJECT).then(pl.lit("an object"))
+        .otherwise(TEXT)
+    )  # fmt: skip
