@@ -37,8 +37,8 @@ def import_extra(module: str, extra: str) -> ModuleType:
         return importlib.import_module(module)
     except ImportError as error:
         raise EvalbatchError(
-            f"This needs the package '{module}', from the '{extra}' extra. "
-            f'Install it with: pip install "evalbatch[{extra}]"  (in a clone: pip install ".[{extra}]")'
+            f"This needs the package '{module}', from the extra evalbatch[{extra}]. "
+            f'In a clone of evalbatch, run: pip install ".[{extra}]"'
         ) from error
 
 

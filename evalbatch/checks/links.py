@@ -19,14 +19,17 @@ def _has(pattern: str) -> pl.Expr:
 
 
 _PLAIN_LINK = r"""\[[^\[\]\\`<\r\n]*\]\([^\s\x00-\x1f\x7f()<>\[\]\\`;"']+\)"""
-_AUTOLINK = r"<(?:[A-Za-z][A-Za-z0-9+.-]+:|[^\s<>]+@)"
+_AUTOLINK = r"<(?:[A-Za-z][A-Za-z0-9+.-]+:|[^\s<>]+@)[^\x00-\x20<>]*>"
+_BLOCK_START = r"(?m:^)[ \t>*+0-9.)-]*"
+_DEFINITION = rf"""{_BLOCK_START}\[(?s:[^\]\\]|\\.)*\]:[\s>]*(?:<|[^ \t\r\n]+[ \t]*(?:[\r\n"'(]|$))"""
 _MAY_HAVE_LINKS = rf"\]\(|\]:|{_AUTOLINK}"
 _LINE_WITHOUT_FENCE = r"(?:[`~]{0,2}[^`~\n])*[`~]{0,2}"
 _FENCES_CLOSE = rf"^(?:{_LINE_WITHOUT_FENCE}\n|```[^`\n]*\n(?:{_LINE_WITHOUT_FENCE}\n)*```\r?\n)*{_LINE_WITHOUT_FENCE}$"
 _IN_DOUBT = "|".join(
     [
-        rf"\]:|{_AUTOLINK}",  # reference definitions and autolinks
-        r"<(?:[!?]|(?i:script|pre|style|textarea))",  # HTML blocks that outlast a blank line
+        _DEFINITION,
+        _AUTOLINK,
+        rf"{_BLOCK_START}<(?:[!?]|(?i:script|pre|style|textarea))",  # HTML blocks that outlast a blank line
         r"(?:[`<\\]|~~~)(?:[^\n]|\n[ \t\r]*[^ \t\r\n])*\]\(",  # code, HTML or an escape opens earlier in the paragraph
         r"(?:\t|    )[^\n]*\]\(",  # indented code
         r"!\[|\r[^\n]",
@@ -37,11 +40,13 @@ _HTML_TARGET = re.compile(r"""(?i)\s(?:href|src)\s*=\s*["']?([^\s"'>]+)""")
 _ENDING_PUNCTUATION = ".,:;!?*_~'’”"
 
 
-def _all_links_are_plain() -> pl.Expr:
+def _all_links_are_plain(found: pl.DataFrame) -> pl.Series:
+    same_count = TEXT.str.count_matches("](", literal=True) == pl.col("count")
+    plain = found.select(same_count & ~_has(_IN_DOUBT)).to_series()
     # With every fence closed in pairs, a link after the last one is outside them all.
     fences_are_plain = _has(_FENCES_CLOSE) & ~_has(r"(?s)\]\(.*```|(?m:^ {0,3}<[A-Za-z/])")
-    same_count = TEXT.str.count_matches("](", literal=True) == pl.col("count")
-    return same_count & ~_has(_IN_DOUBT) & (~_has("```|~~~") | fences_are_plain)
+    fenced = (plain & found["text"].str.contains("```|~~~")).arg_true()
+    return patched(plain, fenced, found[fenced].select(fences_are_plain).to_series())
 
 
 def parse_links(text: str) -> tuple[int, list[str]]:
@@ -102,15 +107,15 @@ class Links(CountCheck):
             _MAY_HAVE_LINKS + (r"|://|(?i:www\.|href\s*=|src\s*=)" if checks_urls else "")
         ).arg_true()
         found = texts.gather(places).to_frame("text").with_columns(count=TEXT.str.count_matches(_PLAIN_LINK))
-        plain = _all_links_are_plain()
+        settled = _all_links_are_plain(found)
         if checks_urls:
             urls = TEXT.str.extract_all(_PLAIN_LINK).list.eval(
                 pl.element().str.splitn("](", 2).struct[1].str.strip_suffix(")")
             )
             found = found.with_columns(urls=urls)
             # A bare URL may hide behind an escape or an entity, so those go to the parser too.
-            plain &= ~_has(r"(?:^|[^(]|[^\]]\()(?i:https?|ftp)\\?:|(?i:href|src)\s*=|(?:^|[^/])(?i:www\.)|&#?\w+;")
-        settled = found.select(plain).to_series()
+            bare = r"(?:^|[^(]|[^\]]\()(?i:https?|ftp)\\?:|(?i:href|src)\s*=|(?:^|[^/])(?i:www\.)|&#?\w+;"
+            settled &= ~found["text"].str.contains(bare)
         doubtful = (~settled).arg_true()
         parsed = pl.DataFrame(
             list(map(parse_links, found["text"].gather(doubtful))),

@@ -52,6 +52,8 @@ def run(
         from evalbatch.jobs.judging import Judging
 
         judges = Judging(suite)
+    if suite.input.format != "table":
+        batch_bytes += batch_bytes // 4  # most of a log's record is dropped as soon as it is read
     expected = find_files(suite.expectations.path, suite.folder) if suite.expectations else []
     files = input_files(suite, inputs)
     scorer = Scorer(suite, load_expectations(suite))

@@ -37,8 +37,8 @@ def holds_lines(file: InputFile) -> bool:
     if "\r" in first.strip() and not later:
         return False  # old Mac line ends, which only the reader of documents knows
     if re.match(r"\[\s*(?:[{\]]|$)", text):
-        # A whole array on the first of several lines is JSONL with a bad first record.
-        return bool(later) and exact.parses(first)
+        # Whole records on the lines after it show that this is JSONL with a bad first line.
+        return bool(later) and (exact.parses(first) or all(map(exact.parses, later.split("\n")[:2])))
     if first.strip() == "{" and later.lstrip().startswith('"'):
         return False
     try:

@@ -55,14 +55,15 @@ def write_parquet(frame: pl.DataFrame, path: Path, receipt: Receipt | None = Non
 
     # Text goes over without a copy. The writer cannot take it so inside a list or a struct.
     arrays = [pyarrow.chunked_array(series) if series.dtype == pl.String else series.to_arrow() for series in frame]
+    flags = [series.name for series in frame if series.dtype == pl.Boolean]
     metadata = {_RECEIPT_KEY: msgspec.json.encode(receipt)} if receipt else None
     with replacing(path) as temporary, pyarrow.OSFile(str(temporary), "w") as file:
         pyarrow.parquet.write_table(
             pyarrow.Table.from_arrays(arrays, frame.columns, metadata=metadata),
             file,
             compression="snappy",  # twice the size of zstd, and a whole run is about a tenth faster
-            use_dictionary=[name for name in frame.columns if name not in _NEVER_REPEAT],
-            column_encoding={"source_line": "DELTA_BINARY_PACKED"},
+            use_dictionary=[name for name in frame.columns if name not in (*_NEVER_REPEAT, *flags)],
+            column_encoding={"source_line": "DELTA_BINARY_PACKED"} | dict.fromkeys(flags, "PLAIN"),
             write_statistics=False,
             write_batch_size=2**13,
             data_page_size=2**17,

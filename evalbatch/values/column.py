@@ -206,7 +206,7 @@ class Values:
     def as_key(self) -> pl.Series:
         """The text by which ids and keys are compared: `7`, `7.0` and `"7"` are one."""
         text = self.without_nulls().text
-        rows = (self.is_kind(Kind.NUMBER) & text.str.ends_with("0") & text.str.contains(".", literal=True)).arg_true()
+        rows = (self.is_kind(Kind.NUMBER) & text.str.contains(".", literal=True)).arg_true()
         return patched(text, rows, text.gather(rows).str.replace(r"\.0+$", ""))
 
 

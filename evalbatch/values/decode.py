@@ -7,6 +7,7 @@ JSON are settled by their first and last characters. Only the rest go to the exa
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import polars as pl
@@ -19,7 +20,8 @@ Keys = tuple[str, ...]
 _SAMPLE_ROWS = 300
 _SAMPLE_CHARACTERS = 500_000
 _MAX_GUARD_LENGTH = 150_000
-# Learning another guard costs about as much as parsing this many rows one by one.
+# Below these counts of rows, parsing each is cheaper than learning a guard, or another one.
+_WORTH_A_GUARD = 200
 _WORTH_ANOTHER_GUARD = 5_000
 _MAX_GUARDS = 3
 _JSON_SPACE = " \t\n\r"
@@ -31,7 +33,7 @@ class Decoded:
     problem: pl.Series  # why a text is not JSON; null where it is, and where there is no text
     members: dict[Keys, Values]
     proven_objects: pl.Series
-    parsed: tuple[pl.Series, list[Any]]  # the rows that the exact parser read, and what it found
+    parsed: tuple[pl.Series, list[Any]]  # the other rows that the exact parser read, and what it found
 
     @cached_property
     def root(self) -> Values:
@@ -57,9 +59,20 @@ def decode(texts: pl.Series, wanted: Collection[Keys] | None) -> Decoded:
         for keys, values in found.items():
             members[keys] = members.get(keys, Values.missing(height)).patched(rows, values)
 
+    def settle_plainly_broken(rows: pl.Series, rest: pl.Series) -> tuple[pl.Series, pl.Series]:
+        nonlocal problem
+        if rest.is_empty():
+            return rows, rest
+        plain = rest.str.strip_chars(_JSON_SPACE).to_frame("text").select(_PLAIN_PROBLEM).to_series()
+        problem = patched(problem, rows, plain)
+        return rows.filter(plain.is_null()), rest.filter(plain.is_null())
+
     # The first guard sees every row, so that what it decodes is in place already.
     rows, rest = pl.int_range(height, dtype=pl.UInt32, eager=True), texts
-    for attempt in range(_MAX_GUARDS if texts.null_count() < height else 0):
+    guards = _MAX_GUARDS if height - texts.null_count() > _WORTH_A_GUARD else 0
+    if not guards:
+        rows, rest = settle_plainly_broken(texts.is_not_null().arg_true(), texts.drop_nulls())
+    for attempt in range(guards):
         sample = _sample(rest.drop_nulls())
         paths = _top_level_keys(sample) if wanted is None else wanted
         tree = _tree(paths)
@@ -70,19 +83,20 @@ def decode(texts: pl.Series, wanted: Collection[Keys] | None) -> Decoded:
                 proven_objects = patched(proven_objects, rows, proven)
         left = ~proven & rest.is_not_null()
         rows, rest = rows.filter(left), rest.filter(left)
-        if attempt == 0 and len(rows):
-            plain = rest.str.strip_chars(_JSON_SPACE).to_frame("text").select(_PLAIN_PROBLEM).to_series()
-            problem = patched(problem, rows, plain)
-            rows, rest = rows.filter(plain.is_null()), rest.filter(plain.is_null())
+        if attempt == 0:
+            rows, rest = settle_plainly_broken(rows, rest)
         if min(len(rows), proven.sum()) < _WORTH_ANOTHER_GUARD:
             break
 
-    rows = rows.filter(rest.is_not_null())
-    documents, problems = _parse_each(rest.drop_nulls())
+    documents, problems = _parse_each(rest)
     if documents:
         problem = patched(problem, rows, problems)
         paths = _top_level_keys(documents) if wanted is None else wanted
         store(rows, {keys: Values.from_python(_at(documents, keys)) for keys in paths})
+        # An object keeps its own text, unless that has an escape which DuckDB would refuse.
+        as_written = pl.Series([type(each) is dict for each in documents]) & ~rest.str.contains(r"\\u[dD]")
+        proven_objects = patched(proven_objects, rows, as_written)
+        rows, documents = rows.filter(~as_written), list(compress(documents, ~as_written))
     return Decoded(texts, problem, members, proven_objects, (rows, documents))
 
 

@@ -346,6 +346,10 @@ PIECES = [
     ),
     *(
         "[r]: /u",
+        "[r]:",
+        " 't'",
+        "<pre",
+        "<a@b.test>",
         "[r]",
         "<https://a.test>",
         "https://b.test",

@@ -38,10 +38,11 @@ def rows(run, *columns):
         (b'{"id": 2, "reply": NaN}', "not JSON"),
         (b'{"id": 2}{"id": 3}', "not JSON"),
         (b"[1]", "not an object"),
+        (b'[{"a": 1}], "id": 2}', "not JSON"),
         (b"x^\x00\x00", "not JSON"),
         (b'{"a": ' + b"[" * 300 + b"]" * 300 + b"}", "256 levels"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_broken_line_is_a_failed_row(line, reason):
     run = run_file("log.jsonl", GOOD + line + b"\n" + GOOD)

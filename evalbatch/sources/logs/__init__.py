@@ -55,7 +55,7 @@ def _read_lines(lines: pl.DataFrame, log_format: str, named: Sequence[str]) -> t
 def _in_doubt(texts: pl.Series) -> pl.Series:
     """Torn lines, and whatever DuckDB might accept though it should not: NaN, a trailing comma, deep nesting."""
     # Literals are found many times faster than the pattern that they narrow down.
-    rows = texts.str.contains(r"(?i-u:nan|inf)|[, \t\r][}\]]").arg_true()
+    rows = (texts.str.contains(r"(?i-u:nan|inf)") | texts.str.contains(r"[, \t\r][}\]]")).arg_true()
     rows = rows.filter(texts.gather(rows).str.contains(r"[:,\[]\s*[+-]?(?i:nan|inf)|,\s*[}\]]"))
     byte = pl.element()
     deep = as_bytes(texts).list.eval((byte == ord("[")) | (byte == ord("{"))).list.sum() > exact.MAX_DEPTH
