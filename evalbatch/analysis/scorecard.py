@@ -67,8 +67,10 @@ def _case_rate(case: Card, rule: str | None) -> float:
 
 
 def card_gates(suite: Suite, card: Card, before: Card | None) -> list[GateResult]:
+    rates = _rates(card)
     if before is None:
-        return check_gates(suite, _rates(card), None)
+        return check_gates(suite, rates, None)
+    rates_before = _rates(before)
     shared = card["cases"].keys() & before["cases"].keys()
 
     def test(cell: Cell) -> float | None:
@@ -78,11 +80,9 @@ def card_gates(suite: Suite, card: Card, before: Card | None) -> list[GateResult
             _case_rate(card["cases"][case], cell.rule) - _case_rate(before["cases"][case], cell.rule) for case in shared
         ]
         p_value = sign_test(sum(move < 0 for move in moves), sum(move > 0 for move in moves))
-        return paired_test(
-            p_value, _rates(before)[cell], _rates(card)[cell], card["cases"].keys() == before["cases"].keys()
-        )
+        return paired_test(p_value, rates_before[cell], rates[cell], card["cases"].keys() == before["cases"].keys())
 
-    return check_gates(suite, _rates(card), Baseline(_rates(before), test))
+    return check_gates(suite, rates, Baseline(rates_before, test))
 
 
 def card_changes(previous: Card | None, card: Card) -> list[str]:

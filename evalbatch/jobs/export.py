@@ -12,6 +12,7 @@ from evalbatch.errors import EvalbatchError
 from evalbatch.jobs.reading import RunSource, open_runs
 from evalbatch.render.tables import write_table
 from evalbatch.store.files import replacing
+from evalbatch.store.manifest import StoredRun
 from evalbatch.store.workspace import refuse_to_damage
 
 Runs = RunSource | Sequence[RunSource] | None
@@ -26,15 +27,20 @@ def export(query: str, runs: Runs = None, *, out: str | os.PathLike[str], form: 
         raise EvalbatchError(
             f"Cannot tell what to write to {path}. End its name with one of {', '.join(_FORMS)}, or give --format."
         )
-    refuse_to_damage(path, open_runs(runs))
+    stored = open_runs(runs)
+    refuse_to_damage(path, stored)
     with replacing(path) as temporary, temporary.open("wb") as sink:
-        print_to(sink, query, runs, str(form))
+        _write(sink, query, stored, str(form))
 
 
 def print_to(sink: IO[bytes], query: str, runs: Runs, form: str) -> None:
+    _write(sink, query, open_runs(runs), form)
+
+
+def _write(sink: IO[bytes], query: str, runs: list[StoredRun], form: str) -> None:
     if form == "parquet" and sink.isatty():
         raise EvalbatchError("Parquet is not for the terminal. Add --out FILE.")
-    with Database(open_runs(runs)) as database:
+    with Database(runs) as database:
         relation = database.relation(resolve_query(query), nested_as_json=form != "parquet")
         json_columns = [
             name for name, kind in zip(relation.columns, relation.types, strict=True) if str(kind) == "JSON"
