@@ -10,8 +10,8 @@ from evalbatch.checks.options import NOT_EMPTY, OR_COLUMN, Column, PerRow, RowNu
 from evalbatch.checks.quoting import clipped, described, shown
 from evalbatch.checks.subject import Subject, ValueCheck, refuse_impossible_limits
 from evalbatch.values import exact, unicode
-from evalbatch.values.column import KIND, TEXT, Kind, Values, patched
-from evalbatch.values.decode import decode, elements
+from evalbatch.values.column import KIND, TEXT, Kind, Values, all_rows, patched
+from evalbatch.values.decode import Decoded, elements
 from evalbatch.values.native import EXACT_IN_A_DOUBLE
 
 
@@ -42,7 +42,7 @@ class _Comparison(ValueCheck):
         if retype.any():
             rows = retype.arg_true()
             texts = values.text.gather(rows)
-            typed = decode(texts, ()).root if is_reply else Values.all_of(Kind.CELL, texts).cells_typed
+            typed = Decoded(texts).root if is_reply else Values.all_of(Kind.CELL, texts).cells_typed
             parsed = typed.kind.is_not_null().arg_true()
             values = values.patched(rows.gather(parsed), typed.gather(parsed))
         if expected.has_cells:
@@ -75,11 +75,6 @@ class _Comparison(ValueCheck):
         )
 
 
-def _repeated(value: Any, height: int) -> Values:
-    one = Values.from_python([value])
-    return Values(one.kind.new_from_index(0, height), one.text.new_from_index(0, height))
-
-
 def _shown_option(name: str) -> pl.Expr:
     return shown(pl.col(name).struct.field("$text"), pl.col(name).struct.field("$kind"))
 
@@ -97,7 +92,7 @@ class Equals(_Comparison):
             return self.mismatches(
                 subject, self.compare(frame, Values.of(frame["value"]), subject.is_reply), _shown_option("value")
             )
-        result = self.compare(frame, _repeated(self.value, frame.height), subject.is_reply)
+        result = self.compare(frame, Values.repeated(self.value, frame.height), subject.is_reply)
         return self.mismatches(subject, result, clipped(exact.dump(self.value)))
 
 
@@ -128,7 +123,7 @@ class OneOf(_Comparison):
         result = pl.DataFrame({"equal": listed, "comparable": is_text & bool(texts)}).filter(~listed)
         for value in self.values:
             if not isinstance(value, str) and rest.frame.height:
-                more = self.compare(rest.frame, _repeated(value, rest.frame.height), subject.is_reply)
+                more = self.compare(rest.frame, Values.repeated(value, rest.frame.height), subject.is_reply)
                 result = pl.DataFrame([result[name] | more[name] for name in result.columns])
         return self.mismatches(rest, result, "one of " + clipped(", ".join(map(exact.dump, self.values))))
 
@@ -138,7 +133,7 @@ class OneOf(_Comparison):
         single = (~given.cells_typed.is_kind(Kind.ARRAY)).arg_true()
         places, choices = pl.concat([places, single]), Values.concat([choices, given.gather(single)])
         pairs = self.compare(subject.frame[places], choices, subject.is_reply)
-        everyone = pl.int_range(len(given), dtype=pl.UInt32, eager=True)
+        everyone = all_rows(len(given))
         return pl.DataFrame({name: everyone.is_in(places.filter(pairs[name]).implode()) for name in pairs.columns})
 
 

@@ -13,7 +13,7 @@ from evalbatch.checks.options import Column, RowCount
 from evalbatch.checks.per_row import option_lanes, why_no_option
 from evalbatch.checks.quoting import described
 from evalbatch.values import exact
-from evalbatch.values.column import KIND, KIND_NAMES, TEXT, Kind, Values, filtered
+from evalbatch.values.column import KIND, KIND_NAMES, TEXT, Kind, Values, all_rows, filtered
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ class ValueCheck(Check):
         target = self.target(inherited)
         sight = self.sight(rows, target)
         found, values = sight.found, sight.found.values.cells_as_text
-        owners = pl.int_range(rows.height, dtype=pl.UInt32, eager=True) if found.rows is None else found.rows
+        owners = all_rows(rows.height) if found.rows is None else found.rows
 
         def spread(by_row: pl.Series) -> pl.Series:
             return by_row if found.rows is None else by_row.gather(found.rows)

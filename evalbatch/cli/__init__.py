@@ -22,10 +22,12 @@ class _Notes(logging.Handler):
 def start() -> None:
     """The program's entry. It skips costs that only a long-lived process has reason to pay."""
     # Importing the engines makes many objects and no garbage.
-    gc.set_threshold(20_000)
+    gc.set_threshold(300_000)
     # Polars' allocator would hand each batch's memory back to the system, and then fault it in again.
     arenas = max(1, (os.cpu_count() or 1) // 2)
     os.environ.setdefault("_RJEM_MALLOC_CONF", f"oversize_threshold:0,dirty_decay_ms:4000,narenas:{arenas}")
+    # So that Arrow reuses the memory that DuckDB frees, and keeps no pool of its own.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     # As on Ctrl-C, so that the commands that `generate` started are stopped too.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -169,7 +169,9 @@ def _rule_info(suite: Suite, place: int, column_of: Callable[[str], str], judged
 def _count_and_gate(run: StoredRun, suite: Suite, baseline: StoredRun | None) -> list[GateResult]:
     with Database([run]) as database:
         counts = tallies_sql(run.manifest, parquet(run.path, "results/*.parquet"), run.manifest.segments)
-        write_parquet(pl.DataFrame(database.connection.sql(counts)), run.path / TALLIES)
+        # By way of a table, since a relation would plan the long query twice.
+        database.connection.execute(f"create temp table counted as {counts}")
+        write_parquet(pl.DataFrame(database.connection.table("counted")), run.path / TALLIES)
         if not suite.gates:
             return []
         segments = [gate.by for gate in suite.gates if gate.by]

@@ -14,7 +14,7 @@ from evalbatch.sources.records import Records, to_records
 from evalbatch.store.columns import json_text, to_stored
 from evalbatch.suite import load_suite
 from evalbatch.suite.loader import SuiteSource
-from evalbatch.values.column import PACKED, Values, nulls
+from evalbatch.values.column import PACKED, Values, all_rows, nulls
 
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 
@@ -92,7 +92,5 @@ class _FrameScoring:
         cases = self.numbered.map_batches(
             lambda batch: self.records(batch).core.select("case_id"), schema={"case_id": pl.String}, streamable=True
         )
-        everyone = self.shape(
-            self.scorer.score_missing(pl.int_range(len(expectations.keys), dtype=pl.UInt32, eager=True))
-        )
+        everyone = self.shape(self.scorer.score_missing(all_rows(len(expectations.keys))))
         return pl.concat([scored, everyone.lazy().join(cases, on="case_id", how="anti", maintain_order="left")])

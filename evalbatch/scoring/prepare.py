@@ -7,7 +7,7 @@ import polars as pl
 
 from evalbatch.values import exact
 from evalbatch.values.column import patched
-from evalbatch.values.decode import decode
+from evalbatch.values.decode import Decoded
 
 _FENCE_LINE = re.compile(r"^[ \t]*(`{3,}|~{3,})([^`\n]*)$", re.MULTILINE)
 _OPENER = re.compile(r"[\[{]")
@@ -40,7 +40,7 @@ def unwrap_fence(texts: pl.Series) -> pl.Series:
 
 def extract_json(texts: pl.Series) -> pl.Series:
     candidates = unwrap_fence(texts)
-    rows = decode(candidates, ()).problem.is_not_null().arg_true()
+    rows = Decoded(candidates).problem.is_not_null().arg_true()
     candidates = patched(candidates, rows, texts.gather(rows))
     rows = rows.filter(texts.gather(rows).str.contains(r"[\[{]|```|~~~"))
     return patched(candidates, rows, _each(_extract_one, texts.gather(rows)))

@@ -85,6 +85,8 @@ class BatchRows:
     def no_reply(self) -> pl.Series:
         """Why a row has no reply, or null where it has one."""
         core = self.records.core
+        if not core["reply"].has_nulls():
+            return nulls(self.height, pl.String)
         rows = core["reply"].is_null().arg_true()
         reasons = core["outcome"].gather(rows).replace_strict(_NO_REPLY, default="no reply", return_dtype=pl.String)
         return patched(nulls(self.height, pl.String), rows, reasons)

@@ -11,7 +11,7 @@ from evalbatch.sources.expectations import Expectations
 from evalbatch.sources.records import Records
 from evalbatch.suite import Suite
 from evalbatch.suite.rule import Rule
-from evalbatch.values.column import Kind, Values, marked, masked, nulls, patched
+from evalbatch.values.column import Kind, Values, masked, nulls, patched, repeated
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ class Scorer:
 
     def _applicability(self, rule: Rule, rows: BatchRows, missing: bool) -> tuple[pl.Series, pl.Series]:
         """Which rows the rule applies to, and a reason for those whose `when` cannot be evaluated."""
-        applies, reason = ~marked(pl.Series(dtype=pl.UInt32), rows.height), nulls(rows.height, pl.String)
+        applies, reason = repeated(True, rows.height), nulls(rows.height, pl.String)
         if (sampled := rule.check.applies(rows)) is not None:
             applies &= sampled
         for name in rule.expected_columns() if rule.optional else ():

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import IO
 
 import polars as pl
+import pyarrow
 
 from evalbatch.errors import InputError
 from evalbatch.sources.files import InputFile
@@ -23,6 +24,7 @@ from evalbatch.values import exact
 from evalbatch.values.column import patched
 
 _HEAD_BYTES = 2**16
+_COUNTED_BYTES = 2**20
 _BETWEEN_RECORDS = re.compile(r"[\s,\ufeff]*")
 _skip_value = json.JSONDecoder().raw_decode
 
@@ -48,12 +50,14 @@ def holds_lines(file: InputFile) -> bool:
 
 
 def count_line_ends(file: InputFile, start: int, end: int) -> int:
+    """As a column of bytes: unlike `bytes.count`, that leaves Python's lock to the other threads."""
     count = 0
     with file.open() as stream:
         stream.seek(start)
-        for position in range(start, end, 2**18):
-            block = stream.read(min(2**18, end - position))
-            count += len(block) - len(block.replace(b"\n", b""))  # several times faster than `count`
+        for position in range(start, end, _COUNTED_BYTES):
+            block = pyarrow.py_buffer(stream.read(min(_COUNTED_BYTES, end - position)))
+            codes = pl.Series(pyarrow.Array.from_buffers(pyarrow.uint8(), block.size, [None, block]))
+            count += int((codes == ord("\n")).sum())
     return count
 
 
@@ -204,7 +208,7 @@ def split_lines(pieces: Sequence[Lines]) -> pl.DataFrame:
     frame = frame.with_columns(
         problem=patched(problem, not_utf8, problem.gather(not_utf8).fill_null(NOT_UTF8)), raw=lines
     )
-    if lines.str.starts_with("{").all():
+    if ((lines >= "{") & (lines < "|")).all():  # all start with a brace; ten times faster than `starts_with`
         return frame
     # Files that were joined end to end have a byte order mark where each begins.
     return frame.with_columns(pl.col("raw").str.strip_prefix("\ufeff")).filter(pl.col("raw").str.contains(r"[^\s\x1a]"))

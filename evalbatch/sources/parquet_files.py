@@ -1,10 +1,14 @@
 """Reads Parquet a few rows at a time, however large its row groups are."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from typing import Any
 
 import polars as pl
+import pyarrow
+import pyarrow.parquet
 
 from evalbatch.errors import InputError, first_line
 from evalbatch.sources.files import InputFile
@@ -12,13 +16,12 @@ from evalbatch.sources.pieces import Columns, origin_of
 
 _PROBE_ROWS = 64
 _MIN_ROW_BYTES = 128
+# Arrow grows a column by copying it, which costs little only while it is small.
+_STEP_BYTES = 2**20
 
 
 @contextmanager
 def _opened(file: InputFile) -> Iterator[Any]:
-    import pyarrow
-    import pyarrow.parquet
-
     with file.open() as stream:
         try:
             source = stream if file.is_remote else file.location
@@ -46,32 +49,36 @@ def row_groups(file: InputFile) -> list[tuple[int, int]]:
         return [(group.num_rows, max(least, group.total_byte_size // max(group.num_rows, 1))) for group in groups]
 
 
-def read_parquet(file: InputFile, groups: range, batch_rows: int, first_row: int) -> Iterator[Columns]:
+def read_group(file: InputFile, group: int, first_row: int, row_bytes: int, batch_bytes: int) -> Iterator[Columns]:
+    """A row group in equal pieces, of at most about `batch_bytes`."""
     with _opened(file) as parquet:
         names = parquet.schema_arrow.names
         if repeated := next((name for name in names if names.count(name) > 1), None):
             raise InputError(f"{file.label}: two columns are named '{repeated}'. Rename one.")
-        for batch in parquet.iter_batches(batch_rows, row_groups=groups, use_threads=False):
-            rows = pl.int_range(first_row, first_row + batch.num_rows, eager=True)
-            yield Columns(file, origin_of(file.label, rows), _columns(batch), batch.nbytes)
-            first_row += batch.num_rows
+        height = parquet.metadata.row_group(group).num_rows
+        pieces = max(1, math.ceil(height * row_bytes / batch_bytes))
+        steps_a_piece = max(1, min(height * row_bytes // _STEP_BYTES, height) // pieces)
+        step_rows = max(1, math.ceil(height / (pieces * steps_a_piece)))
+        steps = parquet.iter_batches(step_rows, row_groups=[group], use_threads=False)
+        while batches := list(islice(steps, steps_a_piece)):
+            table = pyarrow.Table.from_batches(batches)
+            rows = pl.int_range(first_row, first_row + table.num_rows, eager=True)
+            yield Columns(file, origin_of(file.label, rows), _columns(table), table.nbytes)
+            first_row += table.num_rows
 
 
-def _columns(batch: Any) -> dict[str, pl.Series]:
+def _columns(table: pyarrow.Table) -> dict[str, pl.Series]:
     """In types that Polars and DuckDB both have."""
-    import pyarrow
-
     arrays = []
-    for array in batch.columns:
+    for array in table.columns:
         if str(array.type) == "extension<arrow.uuid>":
             array = pyarrow.array([value and str(value) for value in array.to_pylist()], pyarrow.string())
-        elif isinstance(array, pyarrow.ExtensionArray):
-            array = array.storage
+        elif isinstance(array.type, pyarrow.BaseExtensionType):
+            array = array.cast(array.type.storage_type)
         elif pyarrow.types.is_decimal256(array.type):
             array = array.cast(pyarrow.string())
         elif pyarrow.types.is_timestamp(array.type) and array.type.tz:
             array = array.cast(pyarrow.timestamp(array.type.unit, "UTC"))
         arrays.append(array)
-    return pl.DataFrame(
-        pyarrow.record_batch(arrays, [name.replace("\0", "\\0") for name in batch.schema.names])
-    ).to_dict()
+    names = [name.replace("\0", "\\0") for name in table.schema.names]
+    return pl.DataFrame(pyarrow.table(arrays, names)).to_dict()

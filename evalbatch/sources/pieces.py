@@ -71,7 +71,7 @@ def refuse_other_encodings(file: InputFile, head: bytes) -> None:
 def stack(parts: Sequence[tuple[int, dict[str, pl.Series]]]) -> dict[str, pl.Series]:
     """Concatenate sets of columns, each with its height. Where types differ, each value keeps its own."""
     if len(parts) == 1:
-        return parts[0][1]
+        return {name: series.rechunk() for name, series in parts[0][1].items()}
     stacked = {}
     for name in dict.fromkeys(name for _, columns in parts for name in columns):
         present = [columns[name] for _, columns in parts if name in columns and columns[name].dtype != pl.Null]
@@ -82,6 +82,7 @@ def stack(parts: Sequence[tuple[int, dict[str, pl.Series]]]) -> dict[str, pl.Ser
             [
                 series if series.dtype == dtype else Values.of(series).pack() if dtype == PACKED else series.cast(dtype)
                 for series in pieces
-            ]
+            ],
+            rechunk=True,
         )
     return stacked

@@ -1,6 +1,5 @@
 """Cuts the input into tasks that can be read apart, and reads each as batches of bounded size."""
 
-import math
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import accumulate
@@ -11,7 +10,7 @@ from evalbatch.sources.csv_files import read_csv
 from evalbatch.sources.files import InputFile
 from evalbatch.sources.pieces import Piece
 
-# Each batch costs some 50 ms whatever its size, and about seven times its size in memory.
+# Each batch costs some 25 ms whatever its size, and about five times its size in memory.
 BATCH_BYTES = 32 * 2**20
 # What a file costs beside its bytes, and how much larger compressed text is once unpacked.
 _FILE_BYTES = 2**14
@@ -22,14 +21,14 @@ Map = Callable[[Callable[[Any], Any], list[Any]], Iterable[Any]]
 
 @dataclass(frozen=True)
 class Slice:
-    """Bytes of a JSONL file or row groups of a Parquet file; with no `end`, a whole file."""
+    """Bytes of a JSONL file, or the row group `start` of a Parquet file, or else a whole file."""
 
     file: InputFile
     weight: int  # about the bytes that it takes in memory
     start: int = 0
     end: int | None = None
     first_line: int = 1
-    batch_rows: int = 0
+    row_bytes: int = 0
 
 
 Task = list[Slice]
@@ -69,9 +68,7 @@ def _cut(job: tuple[InputFile, int]) -> list[Slice]:
     if file.kind == "parquet":
         slices, first_row = [], 1
         for place, (rows, row_bytes) in enumerate(parquet_files.row_groups(file)):
-            batches = max(1, math.ceil(rows * row_bytes / batch_bytes))
-            weight = rows * row_bytes + _FILE_BYTES
-            slices.append(Slice(file, weight, place, place + 1, first_row, max(1, math.ceil(rows / batches))))
+            slices.append(Slice(file, rows * row_bytes + _FILE_BYTES, place, None, first_row, row_bytes))
             first_row += rows
         return slices
     batch_bytes = _text_bytes(batch_bytes)
@@ -99,7 +96,7 @@ def read_task(task: Task, batch_bytes: int, names: Collection[str] = ()) -> Iter
 def _read_slice(piece: Slice, batch_bytes: int, names: Collection[str]) -> Iterator[Piece]:
     file = piece.file
     if file.kind == "parquet":
-        return parquet_files.read_parquet(file, range(piece.start, piece.end or 0), piece.batch_rows, piece.first_line)
+        return parquet_files.read_group(file, piece.start, piece.first_line, piece.row_bytes, batch_bytes)
     batch_bytes = _text_bytes(batch_bytes)
     if file.kind == "csv":
         return read_csv(file, batch_bytes, names)

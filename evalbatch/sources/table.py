@@ -13,7 +13,7 @@ from evalbatch.sources.json_files import split_lines
 from evalbatch.sources.pieces import Columns, Lines, Piece, stack
 from evalbatch.sources.slices import BATCH_BYTES, plan_tasks, read_task
 from evalbatch.values.column import Kind, Values, masked, patched
-from evalbatch.values.decode import Decoded, decode
+from evalbatch.values.decode import Decoded
 from evalbatch.values.paths import descend, parse_path, pluck
 
 
@@ -31,8 +31,10 @@ class Table:
         found = {spelling: Values.of(self.columns[spelling]) for spelling in spellings if spelling in self.columns}
         paths = {spelling: parse_path(spelling) for spelling in spellings}
         for top in {path[0] for path in paths.values()} & self.columns.keys():
-            values = Values.of(self.columns[str(top)])
             below = {spelling: path[1:] for spelling, path in paths.items() if path[0] == top and spelling != top}
+            if not below:
+                continue
+            values = Values.of(self.columns[str(top)])
             # Exports often hold JSON inside a text column.
             deeper = [rest for rest in below.values() if rest]
             at = (pluck(values.text, deeper)[1] if deeper else {}) | descend(values, [()])
@@ -60,12 +62,13 @@ def to_table(pieces: Sequence[Piece]) -> Table:
 
 def concat_tables(tables: Sequence[Table]) -> Table:
     return Table(
-        pl.concat([table.origin for table in tables]), stack([(table.height, table.columns) for table in tables])
+        pl.concat([table.origin for table in tables], rechunk=True),
+        stack([(table.height, table.columns) for table in tables]),
     )
 
 
 def _from_lines(lines: pl.DataFrame) -> Table:
-    decoded = decode(masked(lines["raw"], lines["problem"].is_null()), None)
+    decoded = Decoded(masked(lines["raw"], lines["problem"].is_null()), None)
     origin = rejecting(lines, line_problems(decoded))
     return Table(origin, {keys[0]: values.pack() for keys, values in decoded.members.items()})
 

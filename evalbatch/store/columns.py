@@ -7,7 +7,7 @@ import msgspec
 import polars as pl
 
 from evalbatch.values.column import PACKED, Kind, Values, patched
-from evalbatch.values.decode import decode
+from evalbatch.values.decode import Decoded
 from evalbatch.values.native import EXACT_IN_A_DOUBLE, native
 
 # JSON text, either of objects and arrays alone or of values of several types.
@@ -41,7 +41,7 @@ def json_text(values: Values, origin: str) -> pl.Series:
         return values.to_json()
     # One odd reply must not put quotes around every label, so text is quoted only where it would read as JSON.
     strings = values.text_of(Kind.STRING)
-    rows = (strings.is_not_null() & decode(strings, ()).problem.is_null()).arg_true()
+    rows = (strings.is_not_null() & Decoded(strings).problem.is_null()).arg_true()
     return patched(values.text, rows, values.gather(rows).to_json())
 
 

@@ -111,6 +111,11 @@ class Values:
         return cls(pl.Series(kinds, dtype=pl.UInt8), pl.Series(texts, dtype=pl.String))
 
     @classmethod
+    def repeated(cls, item: Any, height: int) -> "Values":
+        one = cls.from_python([item])
+        return cls(one.kind.new_from_index(0, height), one.text.new_from_index(0, height))
+
+    @classmethod
     def concat(cls, parts: Sequence["Values"]) -> "Values":
         return cls(pl.concat([part.kind for part in parts]), pl.concat([part.text for part in parts]))
 
@@ -228,6 +233,14 @@ def nulls(height: int, dtype: pl.DataType | type[pl.DataType]) -> pl.Series:
     return pl.Series([None], dtype=dtype).new_from_index(0, height)
 
 
+def repeated(value: bool | str, height: int) -> pl.Series:
+    return pl.Series([value]).new_from_index(0, height)
+
+
+def all_rows(height: int) -> pl.Series:
+    return pl.int_range(height, dtype=pl.UInt32, eager=True)
+
+
 def masked(series: pl.Series, keep: pl.Series) -> pl.Series:
     return series if keep.all() else series.zip_with(keep, nulls(1, series.dtype))
 
@@ -243,7 +256,7 @@ def patched(series: pl.Series, rows: pl.Series, new: pl.Series) -> pl.Series:
         return new
     if series.dtype == pl.String and len(rows) > _FEW_ROWS:
         # `scatter` would copy the text, and `gather` only points to it.
-        places = pl.int_range(len(series) + len(new), dtype=pl.UInt32, eager=True)
+        places = all_rows(len(series) + len(new))
         return pl.concat([series, new], rechunk=True).gather(places[: len(series)].scatter(rows, places[len(series) :]))
     return series.clone().scatter(rows, new) if len(rows) else series
 
@@ -258,4 +271,4 @@ def _encode(series: pl.Series) -> pl.Series:
 
 def marked(rows: pl.Series, height: int) -> pl.Series:
     """True at `rows`, which ascend, and false elsewhere."""
-    return pl.Series([False]).new_from_index(0, height).scatter(rows, True)
+    return repeated(False, height).scatter(rows, True)

@@ -22,8 +22,8 @@ class _ArrowStream:
         return self.frame.__arrow_c_stream__(requested_schema)
 
 
-def select(frame: pl.DataFrame, expressions: str) -> pl.DataFrame:
-    """Evaluate SQL expressions on each row, in order, on the calling thread."""
+def select(frame: pl.DataFrame, *stages: str) -> pl.DataFrame:
+    """Evaluate SQL expressions on each row, in order, on the calling thread. A stage sees the one before."""
     global _database
     with _lock:
         if _database is None:
@@ -32,7 +32,10 @@ def select(frame: pl.DataFrame, expressions: str) -> pl.DataFrame:
             _database = duckdb.connect(config={"threads": 1})
         cursor = _database.cursor()
     with cursor:
-        return pl.DataFrame(cursor.from_arrow(_ArrowStream(frame)).project(expressions))
+        relation = cursor.from_arrow(_ArrowStream(frame))
+        for expressions in stages:
+            relation = relation.project(expressions)
+        return pl.DataFrame(relation)
 
 
 def quote_text(text: str) -> str:

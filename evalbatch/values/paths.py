@@ -11,7 +11,8 @@ import polars as pl
 
 from evalbatch.values import exact
 from evalbatch.values.column import Kind, Values, marked
-from evalbatch.values.decode import Decoded, Keys, decode, elements
+from evalbatch.values.decode import Decoded, elements
+from evalbatch.values.fast import Keys
 
 # A key, an index, or `...` for every element.
 Path = tuple[str | int | EllipsisType, ...]
@@ -61,7 +62,7 @@ def pluck(texts: pl.Series, paths: Collection[Path]) -> tuple[Decoded, dict[Path
     """Parse the texts and find every path in them."""
     heads = {path: tuple(str(key) for key in takewhile(lambda step: isinstance(step, str), path)) for path in paths}
     outermost = _outermost([head for head in heads.values() if head])
-    decoded = decode(texts, outermost)
+    decoded = Decoded(texts, outermost)
     found: dict[Path, Found] = {}
     for head in [(), *outermost]:
         below = [path for path in paths if heads[path][: len(head) or None] == head]

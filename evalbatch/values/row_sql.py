@@ -13,7 +13,7 @@ from typing import Any
 import polars as pl
 
 from evalbatch.errors import first_line
-from evalbatch.values.column import Kind, Values
+from evalbatch.values.column import Kind, Values, all_rows
 from evalbatch.values.paths import pluck
 from evalbatch.values.readings import ANY_TYPE, Use, plain, readings, sort_of
 
@@ -56,7 +56,7 @@ class RowExpression:
     def evaluate(self, columns: dict[str, pl.Series], height: int) -> pl.DataFrame:
         """`value` (true, false or null) for each row, or the `error` that kept it from having one."""
         typed = {name: plain(series) for name, series in columns.items()}
-        frame = pl.DataFrame({"$row": pl.int_range(height, dtype=pl.UInt32, eager=True), **typed})
+        frame = pl.DataFrame({"$row": all_rows(height), **typed})
         sorts = [sort for name, use in self._uses.items() if (sort := sort_of(frame[name], use)) is not None]
         sorts = [sort.alias(f"$sort{place}") for place, sort in enumerate(sorts)]
         groups = frame.with_columns(sorts).partition_by([sort.name for sort in sorts]) if sorts else [frame]

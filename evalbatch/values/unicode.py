@@ -11,6 +11,7 @@ SETTLED = (
     r"\u2002-\u20cf\u2122\u2190-\u2328\u2500-\u27bf\u3000-\u3029\u3041-\u3096\u30a0-\u30ff\u4e00-\u9fff"
     r"\uac00-\ud7a3\ufe0f\uff01-\uff5e\U0001f300-\U0001faff"
 )
+_LAST_LATIN_1_BYTE = 0xC3
 
 
 def as_bytes(texts: pl.Series) -> pl.Series:
@@ -28,22 +29,25 @@ def fold(text: str) -> str:
 
 
 def normal(texts: pl.Series) -> pl.Series:
-    return _settle(texts, nfc)
+    return _settle(texts, _beyond_latin_1(texts), nfc)
 
 
 def caseless(texts: pl.Series) -> pl.Series:
     """Text in which a `(?i)` regex finds a folded phrase just where the folded text holds it."""
-    return _settle(texts, fold)
+    return _settle(texts, _beyond_latin_1(texts) | texts.str.contains("[µß]"), fold)
 
 
 def folded(texts: pl.Series) -> pl.Series:
     return caseless(texts).str.to_lowercase()
 
 
-def _settle(texts: pl.Series, convert: Callable[[str], str]) -> pl.Series:
-    # Comparing bytes is ten times faster than a regex, and settles ASCII and all of Latin-1 but µ and ß.
-    byte = pl.element()
-    rows = as_bytes(texts).list.eval((byte > 0xC3) | (byte == 0xB5) | (byte == 0x9F)).list.any().arg_true()
+def _beyond_latin_1(texts: pl.Series) -> pl.Series:
+    # The highest byte is found several times faster than a regex matches.
+    return as_bytes(texts).list.max() > _LAST_LATIN_1_BYTE
+
+
+def _settle(texts: pl.Series, suspect: pl.Series, convert: Callable[[str], str]) -> pl.Series:
+    rows = suspect.arg_true()
     rows = rows.filter(texts.gather(rows).str.contains(f"[^{SETTLED}]")) if len(rows) else rows
     if rows.is_empty():
         return texts

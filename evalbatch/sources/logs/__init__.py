@@ -12,8 +12,8 @@ from evalbatch.sources.logs.otel import read_otel
 from evalbatch.sources.pieces import Columns, Piece
 from evalbatch.sources.table import Table, concat_tables, line_problems, rejecting, runs_of, with_folder_columns
 from evalbatch.values import exact
-from evalbatch.values.column import Kind, Values, json_objects, marked, masked, patched
-from evalbatch.values.decode import decode
+from evalbatch.values.column import Kind, Values, all_rows, json_objects, marked, masked, patched
+from evalbatch.values.decode import Decoded
 from evalbatch.values.paths import parse_path
 from evalbatch.values.unicode import as_bytes
 
@@ -49,7 +49,7 @@ def _read_lines(lines: pl.DataFrame, log_format: str, named: Sequence[str]) -> t
     try:
         return _read_checking(lines, (~readable | _in_doubt(lines["raw"])).arg_true(), log_format, named)
     except duckdb.InvalidInputException:
-        return _read_checking(lines, pl.int_range(lines.height, dtype=pl.UInt32, eager=True), log_format, named)
+        return _read_checking(lines, all_rows(lines.height), log_format, named)
 
 
 def _in_doubt(texts: pl.Series) -> pl.Series:
@@ -66,7 +66,7 @@ def _read_checking(
     lines: pl.DataFrame, doubtful: pl.Series, log_format: str, named: Sequence[str]
 ) -> tuple[Table, int]:
     some = lines[doubtful]
-    decoded = decode(masked(some["raw"], some["problem"].is_null()), ())
+    decoded = Decoded(masked(some["raw"], some["problem"].is_null()))
     problems = patched(lines["problem"], doubtful, some["problem"].fill_null(line_problems(decoded)))
     records = patched(lines["raw"], doubtful, decoded.root.text_of(Kind.OBJECT))
     lines = lines.with_columns(problem=problems)
@@ -98,5 +98,5 @@ def _own_columns(records: pl.Series, named: Sequence[str]) -> dict[str, pl.Serie
     for name in named:
         with suppress(ValueError):
             keys |= dict.fromkeys(step for step in parse_path(name)[:1] if isinstance(step, str))
-    members: dict[tuple[str, ...], Values] = decode(records, [(key,) for key in keys]).members if keys else {}
+    members: dict[tuple[str, ...], Values] = Decoded(records, [(key,) for key in keys]).members if keys else {}
     return {key: values.pack() for (key,), values in members.items() if values.kind.null_count() < len(records)}

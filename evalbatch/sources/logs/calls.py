@@ -6,7 +6,7 @@ import polars as pl
 
 from evalbatch.values import duck, exact
 from evalbatch.values.column import Kind, masked
-from evalbatch.values.decode import decode
+from evalbatch.values.decode import Decoded
 from evalbatch.values.readings import iso_moment
 
 # Leaves of a shape. TEXT gives a string's content and any other value's JSON, so it reads an
@@ -49,7 +49,7 @@ def project(documents: pl.Series, shape: Any) -> pl.Series:
 def embedded(texts: pl.Series) -> pl.Series:
     """Those of the texts that are JSON objects or arrays, fit for `project`."""
     return (
-        decode(masked(texts, texts.str.contains(r"^\s*[\[{]").fill_null(False)), ())
+        Decoded(masked(texts, texts.str.contains(r"^\s*[\[{]").fill_null(False)))
         .root.text_of(Kind.OBJECT, Kind.ARRAY)
         .str.strip_chars()
     )
