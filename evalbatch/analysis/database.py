@@ -47,7 +47,7 @@ def resolve_query(query: str) -> str:
 
 
 @cache
-def _engine() -> duckdb.DuckDBPyConnection:
+def query_engine() -> duckdb.DuckDBPyConnection:
     """One for the process, since starting it takes longer than most queries. Its folder is made only if it spills."""
     spill = Path(tempfile.gettempdir()) / f"evalbatch-{uuid.uuid4().hex}"
     return duckdb.connect(
@@ -64,7 +64,7 @@ class Database:
 
     def __init__(self, runs: Sequence[StoredRun]) -> None:
         self.runs = runs
-        self.connection = _engine().cursor()
+        self.connection = query_engine().cursor()
         self.connection.execute("set enable_progress_bar = false")
         self._defined: set[str] = set()
 

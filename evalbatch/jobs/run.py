@@ -2,12 +2,14 @@
 
 import logging
 import os
+import threading
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import astuple
 from datetime import UTC, datetime
 from pathlib import Path
 
+from evalbatch.analysis.database import query_engine
 from evalbatch.errors import EvalbatchError, UnfinishedError
 from evalbatch.jobs.finish import finish
 from evalbatch.jobs.reading import Run, RunSource, open_run
@@ -22,6 +24,7 @@ from evalbatch.store.workspace import default_folder, publish, refuse_occupied, 
 from evalbatch.suite import Suite, load_suite
 from evalbatch.suite.loader import SuiteSource
 from evalbatch.suite.model import data_hash
+from evalbatch.values.duck import row_engine
 from evalbatch.version import __version__
 
 log = logging.getLogger("evalbatch")
@@ -42,6 +45,8 @@ def run(
 ) -> Run:
     """Score the input, store the run, and apply the gates. A failed gate is not an error: see `Run.gates_hold`."""
     started_at = datetime.now(UTC)
+    # DuckDB starts on a spare core while Python reads the suite.
+    threading.Thread(target=lambda: (row_engine(), query_engine())).start()
     suite = load_suite(suite)
     folder = None if out is None else Path(out)
     if folder:

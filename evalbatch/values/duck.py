@@ -1,15 +1,15 @@
 """DuckDB as a column function. Its JSON decoder is fast but lenient, so it is given only proven text."""
 
-import threading
-from typing import TYPE_CHECKING
+from functools import cache
 
+import duckdb
 import polars as pl
 
-if TYPE_CHECKING:
-    import duckdb
 
-_lock = threading.Lock()
-_database: "duckdb.DuckDBPyConnection | None" = None
+@cache
+def row_engine() -> duckdb.DuckDBPyConnection:
+    """It has no threads of its own, since its callers already fill the cores."""
+    return duckdb.connect(config={"threads": 1})
 
 
 class _ArrowStream:
@@ -24,14 +24,7 @@ class _ArrowStream:
 
 def select(frame: pl.DataFrame, *stages: str) -> pl.DataFrame:
     """Evaluate SQL expressions on each row, in order, on the calling thread. A stage sees the one before."""
-    global _database
-    with _lock:
-        if _database is None:
-            import duckdb
-
-            _database = duckdb.connect(config={"threads": 1})
-        cursor = _database.cursor()
-    with cursor:
+    with row_engine().cursor() as cursor:
         relation = cursor.from_arrow(_ArrowStream(frame))
         for expressions in stages:
             relation = relation.project(expressions)
