@@ -10,9 +10,10 @@ from evalbatch.checks.options import NOT_EMPTY, OR_COLUMN, Column, PerRow, RowNu
 from evalbatch.checks.quoting import clipped, described, shown
 from evalbatch.checks.subject import Subject, ValueCheck, refuse_impossible_limits
 from evalbatch.values import exact, unicode
-from evalbatch.values.column import KIND, TEXT, Kind, Values, all_rows, patched
+from evalbatch.values.column import KIND, TEXT, Kind, Values
 from evalbatch.values.decode import Decoded, elements
 from evalbatch.values.native import EXACT_IN_A_DOUBLE
+from evalbatch.values.series import all_rows, patched
 
 
 class _Comparison(ValueCheck):

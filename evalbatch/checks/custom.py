@@ -14,8 +14,8 @@ from evalbatch.checks.base import Check, Faults, Reading, Rows, Target
 from evalbatch.checks.options import Sql, suite_folder
 from evalbatch.checks.quoting import clipped
 from evalbatch.errors import first_line
-from evalbatch.values.column import marked
 from evalbatch.values.row_sql import RowExpression
+from evalbatch.values.series import marked
 
 
 class _Custom(Check):

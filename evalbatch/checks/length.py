@@ -8,7 +8,8 @@ from evalbatch.checks.base import Faults, Reading, Rows, Sight, Target
 from evalbatch.checks.options import RowCount
 from evalbatch.checks.subject import CountCheck, Subject
 from evalbatch.values import duck
-from evalbatch.values.column import TEXT, Kind, patched
+from evalbatch.values.column import TEXT, Kind
+from evalbatch.values.series import patched
 from evalbatch.values.unicode import as_bytes
 
 _LINE_BREAK = r"(?:\r\n|[\n\r\u0085\u2028\u2029])"

@@ -11,7 +11,8 @@ from evalbatch.checks.base import Faults, first_faults
 from evalbatch.checks.commonmark import markdown_parser
 from evalbatch.checks.options import RowList
 from evalbatch.checks.subject import CountCheck, Subject
-from evalbatch.values.column import TEXT, marked, patched
+from evalbatch.values.column import TEXT
+from evalbatch.values.series import marked, patched
 
 
 def _has(pattern: str) -> pl.Expr:

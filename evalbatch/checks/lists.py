@@ -7,7 +7,8 @@ import polars as pl
 from evalbatch.checks.base import Faults
 from evalbatch.checks.commonmark import markdown_parser
 from evalbatch.checks.subject import CountCheck, Subject
-from evalbatch.values.column import TEXT, patched
+from evalbatch.values.column import TEXT
+from evalbatch.values.series import patched
 
 _MARKERS = {"bullet": "[-+*]", "numbered": "[0-9]{1,9}[.)]", None: "(?:[-+*]|[0-9]{1,9}[.)])"}
 _ANY_MARKER = _MARKERS[None]

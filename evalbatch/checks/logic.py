@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator
 from evalbatch.checks.base import AnyCheck, Check, Faults, Rows, Target, first_faults
 from evalbatch.checks.options import NOT_EMPTY, Column
 from evalbatch.checks.quoting import clipped
-from evalbatch.values.column import marked
+from evalbatch.values.series import marked
 
 
 def _code_only(check: Check) -> Check:

@@ -10,7 +10,8 @@ from evalbatch.checks.base import Faults, first_faults
 from evalbatch.checks.options import Column, RowNumber, RowValue
 from evalbatch.checks.quoting import shown
 from evalbatch.checks.subject import Subject, ValueCheck
-from evalbatch.values.column import Kind, Values, patched
+from evalbatch.values.column import Kind, Values
+from evalbatch.values.series import patched
 
 _DIGITS = r"\.?[0-9](?:[.,]?[0-9])*(?:[eE][+-]?[0-9]{1,3})?"
 _CURRENCY = r"\\?[$€£¥₹]?"

@@ -5,8 +5,9 @@ import polars as pl
 from evalbatch.checks.base import Faults
 from evalbatch.checks.options import Column, PerRow
 from evalbatch.checks.quoting import shown
-from evalbatch.values.column import KIND, TEXT, Kind, Values, masked
+from evalbatch.values.column import KIND, TEXT, Kind, Values
 from evalbatch.values.decode import elements
+from evalbatch.values.series import masked
 
 
 def why_no_option(given: Values, rows: pl.Series, column: Column, holds: PerRow) -> Faults:

@@ -10,7 +10,8 @@ from evalbatch.checks.options import Column, RowText, RowTexts
 from evalbatch.checks.quoting import quoted
 from evalbatch.checks.subject import Subject, ValueCheck
 from evalbatch.values import unicode
-from evalbatch.values.column import TEXT, Values, patched
+from evalbatch.values.column import TEXT, Values
+from evalbatch.values.series import patched
 
 _QUOTES = {"'": "'‘’‚‛", '"': '"“”„‟'}
 _STRAIGHT = {curly: straight for straight, forms in _QUOTES.items() for curly in forms[1:]}

@@ -14,8 +14,9 @@ from evalbatch.checks.quoting import clipped
 from evalbatch.checks.subject import Blind, Subject, ValueCheck
 from evalbatch.errors import first_line
 from evalbatch.values import duck, exact
-from evalbatch.values.column import KIND, TEXT, Kind, Values, patched, python_value
+from evalbatch.values.column import KIND, TEXT, Kind, Values, python_value
 from evalbatch.values.native import EXACT_IN_A_DOUBLE
+from evalbatch.values.series import patched
 
 _NUMBER = pl.col("number")
 _ANNOTATIONS = {"title", "description", "default", "examples", "$comment", "format"}

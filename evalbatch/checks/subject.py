@@ -13,7 +13,8 @@ from evalbatch.checks.options import Column, RowCount
 from evalbatch.checks.per_row import option_lanes, why_no_option
 from evalbatch.checks.quoting import described
 from evalbatch.values import exact
-from evalbatch.values.column import KIND, KIND_NAMES, TEXT, Kind, Values, all_rows, filtered
+from evalbatch.values.column import KIND, KIND_NAMES, TEXT, Kind, Values
+from evalbatch.values.series import all_rows, filtered
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,9 @@ from evalbatch.checks.quoting import clipped
 from evalbatch.checks.schema import FixedSchema, Schema, violation
 from evalbatch.checks.subject import Blind, Subject, ValueCheck
 from evalbatch.values import exact
-from evalbatch.values.column import Kind, Values, masked
+from evalbatch.values.column import Kind, Values
 from evalbatch.values.paths import Found
+from evalbatch.values.series import masked
 
 if TYPE_CHECKING:
     RowSchemas = dict[str, Schema] | Column
@@ -90,7 +91,7 @@ class ToolCalls(ValueCheck):
                 if isinstance(self.arguments, dict)
                 else {}
             )
-        given = exact.parse(row_schemas) if exact.parses(row_schemas) else None
+        given = exact.parse_or(row_schemas, None)
         if not isinstance(given, dict):
             return None
         return {name: schema if isinstance(schema, str) else exact.dump(schema) for name, schema in given.items()}

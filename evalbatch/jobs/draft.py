@@ -86,7 +86,7 @@ def _rules(replies: pl.Series, columns: Sample, originals: list[Any]) -> tuple[l
     texts = strip_reasoning(replies)
 
     def documents(prepared: pl.Series) -> list[Any]:
-        return [exact.parse(text) if re.match(r"\s*[\[{]", text) and exact.parses(text) else None for text in prepared]
+        return [exact.parse_or(text, None) if re.match(r"\s*[\[{]", text) else None for text in prepared]
 
     tries = {
         (): documents(texts),

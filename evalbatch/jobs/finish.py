@@ -28,7 +28,7 @@ from evalbatch.store.manifest import GateResult, InputInfo, JudgeInfo, Manifest,
 from evalbatch.store.parts import Part, conform, scan, shared_layout, write_parquet, write_part
 from evalbatch.store.workspace import TALLIES
 from evalbatch.suite import Suite
-from evalbatch.values.column import marked
+from evalbatch.values.series import marked
 from evalbatch.version import __version__
 
 if TYPE_CHECKING:

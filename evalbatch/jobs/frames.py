@@ -14,7 +14,8 @@ from evalbatch.sources.records import Records, to_records
 from evalbatch.store.columns import json_text, to_stored
 from evalbatch.suite import load_suite
 from evalbatch.suite.loader import SuiteSource
-from evalbatch.values.column import PACKED, Values, all_rows, nulls
+from evalbatch.values.column import PACKED, Values
+from evalbatch.values.series import all_rows, nulls
 
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 

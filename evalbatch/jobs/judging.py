@@ -18,7 +18,7 @@ from evalbatch.store.manifest import JudgeInfo
 from evalbatch.store.parts import Part, scan
 from evalbatch.suite import Suite
 from evalbatch.values import exact
-from evalbatch.values.column import patched
+from evalbatch.values.series import patched
 
 log = logging.getLogger("evalbatch")
 

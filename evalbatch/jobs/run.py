@@ -5,7 +5,6 @@ import os
 import threading
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import astuple
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -16,7 +15,8 @@ from evalbatch.jobs.reading import Run, RunSource, open_run
 from evalbatch.jobs.workers import Job, LocalWorkers, Progress, Workers
 from evalbatch.scoring.scorer import Scorer
 from evalbatch.sources.expectations import load_expectations
-from evalbatch.sources.files import InputFile, find_files
+from evalbatch.sources.files import InputFile
+from evalbatch.sources.finding import find_files
 from evalbatch.sources.recognise import NOT_REPLIES
 from evalbatch.sources.slices import BATCH_BYTES, plan_tasks
 from evalbatch.store.manifest import RUNS, StoredRun, finished_runs
@@ -62,7 +62,7 @@ def run(
     expected = find_files(suite.expectations.path, suite.folder) if suite.expectations else []
     files = input_files(suite, inputs)
     scorer = Scorer(suite, load_expectations(suite))
-    fingerprint = data_hash([__version__, batch_bytes, suite.hash(), [astuple(file) for file in (*files, *expected)]])
+    fingerprint = data_hash([__version__, batch_bytes, suite.hash(), [*files, *expected]])
 
     try:
         with _workers(scheduler) as workers:

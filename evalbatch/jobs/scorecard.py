@@ -16,7 +16,7 @@ from evalbatch.jobs.run import StrPath, run
 from evalbatch.jobs.watched import watch_matches, watched_hashes
 from evalbatch.jobs.workers import Progress
 from evalbatch.models.calibration import NotCalibrated
-from evalbatch.sources.files import find_files
+from evalbatch.sources.finding import find_files
 from evalbatch.store.cache import cache_folder
 from evalbatch.store.manifest import GateResult
 from evalbatch.store.scorecard import Card, Edited, read_card, write_card

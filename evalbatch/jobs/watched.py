@@ -9,7 +9,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from evalbatch.errors import InputError
-from evalbatch.sources.files import find_files
+from evalbatch.sources.finding import find_files
 from evalbatch.store.cache import CACHE
 from evalbatch.store.manifest import UNFINISHED, is_run
 from evalbatch.suite import Suite

@@ -147,7 +147,7 @@ def _wait_asked(headers: Any) -> float | None:
 
 
 def _error_message(body: str) -> str:
-    match exact.parse(body) if exact.parses(body) else None:
+    match exact.parse_or(body, None):
         case (
             {"error": {"message": str(message)}}
             | {"error": str(message)}
@@ -159,7 +159,7 @@ def _error_message(body: str) -> str:
 
 
 def _read_answer(body: str, latency_ms: int) -> Answer:
-    document = exact.parse(body) if exact.parses(body) else None
+    document = exact.parse_or(body, None)
     match document:
         case {"choices": [{"message": dict(message)} as choice, *_], **rest}:
             pass

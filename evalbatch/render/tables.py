@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 from typing import IO
 
 import polars as pl
+import pyarrow.parquet
 
 from evalbatch.values.column import json_objects
 from evalbatch.values.spreadsheet import csv_text
@@ -32,8 +33,6 @@ def write_table(batches: Iterable[pl.DataFrame], form: str, sink: IO[bytes], jso
 
 
 def _write_parquet(batches: Iterable[pl.DataFrame], sink: IO[bytes]) -> None:
-    import pyarrow.parquet
-
     tables = (batch.to_arrow() for batch in batches)
     first = next(tables)
     with pyarrow.parquet.ParquetWriter(sink, first.schema, compression="zstd") as writer:

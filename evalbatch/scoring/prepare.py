@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 import polars as pl
 
 from evalbatch.values import exact
-from evalbatch.values.column import patched
 from evalbatch.values.decode import Decoded
+from evalbatch.values.series import patched
 
 _FENCE_LINE = re.compile(r"^[ \t]*(`{3,}|~{3,})([^`\n]*)$", re.MULTILINE)
 _OPENER = re.compile(r"[\[{]")

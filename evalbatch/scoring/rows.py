@@ -11,10 +11,11 @@ from evalbatch.scoring.prepare import STEPS
 from evalbatch.sources.expectations import Expectations
 from evalbatch.sources.records import Records
 from evalbatch.suite import Suite
-from evalbatch.values.column import Kind, Values, nulls, patched
+from evalbatch.values.column import Kind, Values
 from evalbatch.values.decode import Decoded
 from evalbatch.values.paths import Found, Path, parse_path, pluck
 from evalbatch.values.row_sql import RowExpression
+from evalbatch.values.series import nulls, patched
 
 # A column, or None for the reply, and the steps that prepare it.
 Text = tuple[str | None, tuple[str, ...]]

@@ -11,7 +11,8 @@ from evalbatch.sources.expectations import Expectations
 from evalbatch.sources.records import Records
 from evalbatch.suite import Suite
 from evalbatch.suite.rule import Rule
-from evalbatch.values.column import Kind, Values, masked, nulls, patched, repeated
+from evalbatch.values.column import Kind, Values
+from evalbatch.values.series import masked, nulls, patched, repeated
 
 
 @dataclass(frozen=True)

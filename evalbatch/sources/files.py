@@ -1,24 +1,23 @@
-"""Finds the input files behind paths, folders, globs and s3:// URLs, and opens them."""
+"""An input file, local or on S3: what its name says of it, and how to open it."""
 
-import glob
 import io
-import logging
 import os
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 from urllib.parse import unquote
 
+import pyarrow
+import pyarrow.fs
+
 from evalbatch.errors import InputError, UnfinishedError
 
-log = logging.getLogger("evalbatch")
-
 _COMPRESSION = {".gz": "gzip", ".gzip": "gzip", ".zst": "zstd", ".zstd": "zstd"}
-_KINDS = {
+KINDS = {
     ".parquet": "parquet",
     ".pq": "parquet",
     ".jsonl": "jsonl",
@@ -30,23 +29,6 @@ _KINDS = {
     ".csv": "csv",
     ".tsv": "csv",
 }
-_UNSUPPORTED = {
-    ".xlsx",
-    ".xls",
-    ".ods",
-    ".zip",
-    ".tar",
-    ".tgz",
-    ".bz2",
-    ".xz",
-    ".7z",
-    ".avro",
-    ".orc",
-    ".arrow",
-    ".feather",
-}
-_PLAINLY_NOT_DATA = (".yaml", ".yml", ".md", ".py", ".crc")
-_WILDCARD = re.compile(r"[*?[]")
 
 
 @dataclass(frozen=True)
@@ -56,11 +38,11 @@ class InputFile:
     size: int
     version: str  # changes when the file does
 
-    @property
+    @cached_property
     def compression(self) -> str | None:
         return _COMPRESSION.get(PurePosixPath(self.label).suffix.lower())
 
-    @property
+    @cached_property
     def suffix(self) -> str:
         """The suffix that says what is in the file, past any that compression or log rotation added."""
         suffixes = [suffix.lower() for suffix in PurePosixPath(self.label).suffixes]
@@ -72,7 +54,7 @@ class InputFile:
     @property
     def kind(self) -> str:
         """`json` may be an array, lines or single documents; reading it tells which."""
-        return _KINDS.get(self.suffix, "json")
+        return KINDS.get(self.suffix, "json")
 
     @property
     def is_remote(self) -> bool:
@@ -105,117 +87,24 @@ class InputFile:
     def _open(self) -> IO[bytes]:
         if not self.is_remote and not self.compression:
             return Path(self.location).open("rb")
-        import pyarrow
-
-        raw = _s3(self.location).open_input_file(self.location[5:]) if self.is_remote else pyarrow.OSFile(self.location)
+        raw = (
+            s3_bucket(self.location).open_input_file(self.location[5:])
+            if self.is_remote
+            else pyarrow.OSFile(self.location)
+        )
         return io.BufferedReader(
             pyarrow.CompressedInputStream(raw, self.compression) if self.compression else raw, 2**20
         )
 
 
-def find_files(
-    patterns: Sequence[str], folder: Path, skip: str | None = None, others: Collection[Path] = ()
-) -> list[InputFile]:
-    """Each file once, in a fixed order. Folders and globs leave out paths that match `skip`, and `others`."""
-    found: dict[str, InputFile] = {}
-    excluded = {os.path.realpath(path) for path in others}
-    for pattern in patterns:
-        named, listed = (_remote if pattern.startswith("s3://") else _local)(pattern, folder)
-        root = _WILDCARD.split(pattern)[0].rpartition("/")[0] if _WILDCARD.search(pattern) else pattern
-        listed = [
-            file
-            for file in listed
-            if file.location not in excluded
-            and not re.search(r"/(?:\.(?!\.?/)|_[^/=]*(?:/|$))", inside := "/" + file.label.removeprefix(root))
-            and not (skip and re.search(skip, inside))
-        ]
-        if ignored := [
-            file.label for file in listed if file.suffix not in _KINDS and file.suffix not in _asked_for(pattern)
-        ]:
-            listed = [file for file in listed if file.suffix in _KINDS or file.suffix in _asked_for(pattern)]
-            if doubtful := [label for label in ignored if not label.endswith(_PLAINLY_NOT_DATA)]:
-                log.warning(
-                    f"Skipped {len(doubtful)} file(s) in {pattern} of no known data type, such as {doubtful[0]}."
-                )
-        files = named or listed
-        if not files:
-            place = "" if folder == Path() or pattern.startswith(("/", "s3://")) else f" (relative to {folder})"
-            raise InputError(
-                f"No input file at {pattern}{place}. Give a Parquet, JSONL, JSON or CSV file, a folder or a glob."
-            )
-        for file in sorted(files, key=lambda file: file.label):
-            if file.suffix in _UNSUPPORTED:
-                raise InputError(
-                    f"{file.label}: {file.suffix} files cannot be read. Unpack or save it as CSV, JSONL or Parquet."
-                )
-            found.setdefault(file.location, file)
-    return list(found.values())
-
-
-def _asked_for(pattern: str) -> list[str]:
-    return [suffix.lower() for suffix in PurePosixPath(pattern).suffixes]
-
-
-def _local(pattern: str, folder: Path) -> tuple[list[InputFile], list[InputFile]]:
-    """The file that the pattern names outright, or else the files that it lists."""
-    if "://" in pattern:
-        raise InputError(f"{pattern}: only local paths and s3:// URLs can be read. Download it first.")
-
-    def describe(label: str) -> InputFile:
-        location = os.path.realpath(folder / label)
-        status = Path(location).stat()
-        return InputFile(location, Path(label).as_posix(), status.st_size, f"{status.st_mtime_ns}-{status.st_ctime_ns}")
-
-    def below(label: str) -> Iterator[str]:
-        if (folder / label).is_file():
-            yield label
-        elif (folder / label).is_dir() and not (folder / label / "run.json").exists():
-            for entry in (folder / label).iterdir():
-                if not entry.name.startswith("."):
-                    yield from below(f"{label}/{entry.name}")
-
-    pattern = str(Path(pattern).expanduser())
-    if (folder / pattern).is_file():
-        return [describe(pattern)], []
-    if (folder / pattern).exists() and not (folder / pattern).is_dir():
-        raise InputError(f"{pattern} is a pipe or a device. Input is read in slices, so save it to a file first.")
-    matches = [pattern] if (folder / pattern).is_dir() else glob.glob(pattern, root_dir=folder, recursive=True)
-    return [], [describe(label) for match in matches for label in below(match)]
-
-
-def _s3(url: str) -> Any:
-    return _bucket(
-        url[5:].partition("/")[0], *(os.environ.get(f"AWS_{name}") for name in ("ENDPOINT_URL", "ENDPOINT_URL_S3"))
-    )
+def s3_bucket(url: str) -> Any:
+    endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+    return _file_system(url.removeprefix("s3://").partition("/")[0], endpoint)
 
 
 @cache
-def _bucket(name: str, *endpoints: str | None) -> Any:
-    from pyarrow import fs
-
-    if endpoint := endpoints[1] or endpoints[0]:
+def _file_system(bucket: str, endpoint: str | None) -> Any:
+    if endpoint:
         region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION") or "us-east-1"
-        return fs.S3FileSystem(endpoint_override=endpoint, region=region)
-    return fs.FileSystem.from_uri(f"s3://{name}")[0]
-
-
-def _remote(url: str, _: Path) -> tuple[list[InputFile], list[InputFile]]:
-    from pyarrow import fs
-
-    def describe(info: Any) -> InputFile:
-        return InputFile(f"s3://{info.path}", f"s3://{info.path}", info.size, str(info.mtime_ns))
-
-    path = url[5:].rstrip("/")
-    prefix = _WILDCARD.split(path)[0].rpartition("/")[0] if _WILDCARD.search(path) else path
-    try:
-        if prefix == path and (info := _s3(url).get_file_info(path)).is_file:
-            return [describe(info)], []
-        listing = _s3(url).get_file_info(fs.FileSelector(prefix, recursive=True, allow_not_found=True))
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot list {url}: {error}. Check the bucket and the AWS_* settings.") from None
-    forms = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
-    pieces = re.split(r"(\*\*/?|[*?]|\[[^]]+\])", path)
-    pattern = "".join(
-        forms.get(piece, piece.replace("[!", "[^")) if at % 2 else re.escape(piece) for at, piece in enumerate(pieces)
-    )
-    return [], [describe(info) for info in listing if info.is_file and re.fullmatch(f"{pattern}(?:/.*)?", info.path)]
+        return pyarrow.fs.S3FileSystem(endpoint_override=endpoint, region=region)
+    return pyarrow.fs.FileSystem.from_uri(f"s3://{bucket}")[0]

@@ -8,7 +8,8 @@ import polars as pl
 
 from evalbatch.errors import InputError
 from evalbatch.sources.files import InputFile
-from evalbatch.values.column import PACKED, Values, nulls
+from evalbatch.values.column import PACKED, Values
+from evalbatch.values.series import nulls
 
 MAX_RECORD_BYTES = 64 * 2**20
 TOO_LARGE = f"the record is larger than the limit of {MAX_RECORD_BYTES // 2**20} MiB"

@@ -10,8 +10,9 @@ from evalbatch.sources.pieces import Lines, Piece
 from evalbatch.sources.table import Table, to_table
 from evalbatch.suite import Suite
 from evalbatch.values import exact
-from evalbatch.values.column import Kind, Values, masked, nulls, patched
+from evalbatch.values.column import Kind, Values
 from evalbatch.values.paths import parse_path
+from evalbatch.values.series import masked, nulls, patched
 
 _GENERATED_COLUMNS = ("case_id", "repeat", "outcome")
 _GENERATED_LINE = re.compile(rb'\{"id":[^\n]*?,"case_id":[^\n]*?,"repeat":')

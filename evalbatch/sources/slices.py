@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Any
 
-from evalbatch.sources import json_files, parquet_files
+from evalbatch.sources import json_documents, jsonl_files, parquet_files
 from evalbatch.sources.csv_files import read_csv
 from evalbatch.sources.files import InputFile
 from evalbatch.sources.pieces import Piece
@@ -60,7 +60,7 @@ def _text_bytes(batch_bytes: int) -> int:
 
 
 def _line_ends(piece: Slice) -> int:
-    return json_files.count_line_ends(piece.file, piece.start, piece.end or 0)
+    return jsonl_files.count_line_ends(piece.file, piece.start, piece.end or 0)
 
 
 def _cut(job: tuple[InputFile, int]) -> list[Slice]:
@@ -72,7 +72,7 @@ def _cut(job: tuple[InputFile, int]) -> list[Slice]:
             first_row += rows
         return slices
     batch_bytes = _text_bytes(batch_bytes)
-    if file.size <= batch_bytes or file.compression or file.kind == "csv" or not json_files.holds_lines(file):
+    if file.size <= batch_bytes or file.compression or file.kind == "csv" or not json_documents.holds_lines(file):
         return [Slice(file, file.size * (_UNPACKED if file.compression else 1) + _FILE_BYTES)]
     return [
         Slice(file, min(batch_bytes, file.size - start), start, start + batch_bytes)
@@ -100,6 +100,6 @@ def _read_slice(piece: Slice, batch_bytes: int, names: Collection[str]) -> Itera
     batch_bytes = _text_bytes(batch_bytes)
     if file.kind == "csv":
         return read_csv(file, batch_bytes, names)
-    if piece.end is not None or json_files.holds_lines(file):
-        return json_files.read_lines(file, batch_bytes, piece.start, piece.end, piece.first_line)
-    return json_files.read_documents(file, batch_bytes)
+    if piece.end is not None or json_documents.holds_lines(file):
+        return jsonl_files.read_lines(file, batch_bytes, piece.start, piece.end, piece.first_line)
+    return json_documents.read_documents(file, batch_bytes)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from evalbatch.errors import InputError
-from evalbatch.sources.files import find_files
+from evalbatch.sources.finding import find_files
 from evalbatch.sources.pieces import Piece
 from evalbatch.sources.recognise import NOT_REPLIES, recognise_format
 from evalbatch.sources.records import to_records

@@ -8,13 +8,15 @@ from pathlib import Path
 import polars as pl
 
 from evalbatch.errors import InputError
-from evalbatch.sources.files import InputFile, find_files
-from evalbatch.sources.json_files import split_lines
+from evalbatch.sources.files import InputFile
+from evalbatch.sources.finding import find_files
+from evalbatch.sources.lines import split_lines
 from evalbatch.sources.pieces import Columns, Lines, Piece, stack
 from evalbatch.sources.slices import BATCH_BYTES, plan_tasks, read_task
-from evalbatch.values.column import Kind, Values, masked, patched
+from evalbatch.values.column import Kind, Values
 from evalbatch.values.decode import Decoded
 from evalbatch.values.paths import descend, parse_path, pluck
+from evalbatch.values.series import masked, patched
 
 
 @dataclass

@@ -6,9 +6,10 @@ from typing import Literal
 import msgspec
 import polars as pl
 
-from evalbatch.values.column import PACKED, Kind, Values, patched
+from evalbatch.values.column import PACKED, Kind, Values
 from evalbatch.values.decode import Decoded
 from evalbatch.values.native import EXACT_IN_A_DOUBLE, native
+from evalbatch.values.series import patched
 
 # JSON text, either of objects and arrays alone or of values of several types.
 Encoding = Literal["nested", "mixed"] | None

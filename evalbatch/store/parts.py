@@ -5,12 +5,13 @@ from pathlib import Path
 
 import msgspec
 import polars as pl
+import pyarrow.parquet
 
 from evalbatch.scoring.names import Source
 from evalbatch.scoring.scorer import Scored
 from evalbatch.store.columns import Encoding, KeptColumn, common_type, converted, to_stored, too_wide_for_doubles
 from evalbatch.store.files import replacing
-from evalbatch.values.column import nulls
+from evalbatch.values.series import nulls
 
 _NEVER_REPEAT = ("id", "case_id", "reply", "source_line")
 _RECEIPT_KEY = "evalbatch.receipt"
@@ -51,8 +52,6 @@ def scan(paths: list[Path]) -> pl.LazyFrame:
 
 def write_parquet(frame: pl.DataFrame, path: Path, receipt: Receipt | None = None) -> None:
     """PyArrow's writer, unlike Polars', can be told not to try a dictionary on columns that never repeat."""
-    import pyarrow.parquet
-
     # Text goes over without a copy. The writer cannot take it so inside a list or a struct.
     arrays = [pyarrow.chunked_array(series) if series.dtype == pl.String else series.to_arrow() for series in frame]
     flags = [series.name for series in frame if series.dtype == pl.Boolean]

@@ -10,6 +10,7 @@ from typing import Any, Final
 import polars as pl
 
 from evalbatch.values import exact, guard, unicode
+from evalbatch.values.series import masked, nulls, patched
 
 
 class Kind:
@@ -34,7 +35,6 @@ KIND_NAMES: Final = {
     Kind.OBJECT: "an object",
     Kind.CELL: "text",
 }
-_FEW_ROWS: Final = 10_000
 _NO_KIND: Final = 255
 _KIND_OF_TYPE: Final = {type(None): 0, bool: 1, int: 2, float: 2, str: 3, list: 4, dict: 5}
 _OPENINGS = {'"': Kind.STRING, "{": Kind.OBJECT, "[": Kind.ARRAY, "n": Kind.NULL, "t": Kind.BOOLEAN, "f": Kind.BOOLEAN}
@@ -201,7 +201,7 @@ class Values:
         scalars = cells.to_frame("text").select(as_json.replace({"inf": None, "-inf": None})).to_series()
         typed = Values.from_json(scalars).otherwise(Values.all_of(Kind.STRING, cells))
         bracketed = cells.str.contains(r"^\s*[\[{]").arg_true()
-        nested = [exact.parse(cell) if exact.parses(cell) else cell for cell in cells.gather(bracketed)]
+        nested = [exact.parse_or(cell, cell) for cell in cells.gather(bracketed)]
         return self.patched(rows, typed.patched(bracketed, Values.from_python(nested)))
 
     @cached_property
@@ -229,46 +229,9 @@ def json_objects(frame: pl.DataFrame, json_columns: Collection[str] = ()) -> pl.
     return pl.select("{" + pl.concat_str(map(pl.lit, members), separator=",") + "}").to_series()
 
 
-def nulls(height: int, dtype: pl.DataType | type[pl.DataType]) -> pl.Series:
-    return pl.Series([None], dtype=dtype).new_from_index(0, height)
-
-
-def repeated(value: bool | str, height: int) -> pl.Series:
-    return pl.Series([value]).new_from_index(0, height)
-
-
-def all_rows(height: int) -> pl.Series:
-    return pl.int_range(height, dtype=pl.UInt32, eager=True)
-
-
-def masked(series: pl.Series, keep: pl.Series) -> pl.Series:
-    return series if keep.all() else series.zip_with(keep, nulls(1, series.dtype))
-
-
-def filtered(frame: pl.DataFrame, keep: pl.Series) -> pl.DataFrame:
-    """Unlike `DataFrame.filter`, this copies no text."""
-    return frame if keep.all(ignore_nulls=False) else pl.DataFrame([series.filter(keep) for series in frame])
-
-
-def patched(series: pl.Series, rows: pl.Series, new: pl.Series) -> pl.Series:
-    """A copy with `new` at `rows`, which ascend."""
-    if len(rows) == len(series):
-        return new
-    if series.dtype == pl.String and len(rows) > _FEW_ROWS:
-        # `scatter` would copy the text, and `gather` only points to it.
-        places = all_rows(len(series) + len(new))
-        return pl.concat([series, new], rechunk=True).gather(places[: len(series)].scatter(rows, places[len(series) :]))
-    return series.clone().scatter(rows, new) if len(rows) else series
-
-
 def _encode(series: pl.Series) -> pl.Series:
     """JSON text. Polars encodes only structs, so the column is wrapped in one."""
     if re.search("Binary|Decimal|Map|Extension", str(series.dtype)):  # which it would quote, or fail on
         return pl.Series(map(exact.dump, series.to_list()), dtype=pl.String)
     wrapped = series.to_frame("v").to_struct().struct.json_encode()
     return wrapped.str.strip_prefix('{"v":').str.strip_suffix("}")
-
-
-def marked(rows: pl.Series, height: int) -> pl.Series:
-    """True at `rows`, which ascend, and false elsewhere."""
-    return repeated(False, height).scatter(rows, True)

@@ -12,8 +12,9 @@ from typing import Any
 import polars as pl
 
 from evalbatch.values import duck, exact
-from evalbatch.values.column import TEXT, Kind, Values, all_rows, marked, masked, nulls, patched, repeated
+from evalbatch.values.column import TEXT, Kind, Values
 from evalbatch.values.fast import FastDecoder, Keys
+from evalbatch.values.series import all_rows, marked, masked, nulls, patched, repeated
 
 _SAMPLE_ROWS = 300
 _SAMPLE_CHARACTERS = 500_000
@@ -91,9 +92,10 @@ class Decoded:
 
     def _settle_exactly(self) -> None:
         documents, problems = _parse_each(self._rest)
+        self.problem = patched(self.problem, self._rows, problems)
+        self._leave(problems.is_null())
         if not documents:
             return
-        self.problem = patched(self.problem, self._rows, problems)
         self._store({keys: Values.from_python(_at(documents, keys)) for keys in self._paths_in(documents)})
         # An object keeps its own text, unless that has an escape which DuckDB would refuse.
         as_written = pl.Series([type(each) is dict for each in documents]) & ~self._rest.str.contains(r"\\u[dD]")
@@ -121,24 +123,22 @@ _PLAIN_PROBLEM = (
 
 
 def _parse_each(texts: pl.Series) -> tuple[list[Any], pl.Series]:
+    """The documents of the texts that parse, and each text's problem."""
     documents: list[Any] = []
     problems: list[str | None] = [None] * len(texts)
-    for text in texts.to_list():
+    for place, text in enumerate(texts.to_list()):
         try:
             documents.append(exact.parse(text))
         except exact.NotJson as error:
-            problems[len(documents)] = str(error)
-            documents.append(...)
+            problems[place] = str(error)
     return documents, pl.Series(problems, dtype=pl.String)
 
 
 def _sample(texts: pl.Series) -> list[Any]:
     # The first row leads, so that columns come in the order that a reader of the file expects.
     spread = pl.concat([texts.head(1), texts.sample(min(len(texts), _SAMPLE_ROWS), seed=0)])
-    documents, _ = _parse_each(
-        spread.filter(spread.str.len_bytes().cum_sum().shift(2).fill_null(0) < _SAMPLE_CHARACTERS)
-    )
-    return [document for document in documents if document is not ...]
+    characters_before = spread.str.len_bytes().cum_sum().shift(2).fill_null(0)
+    return _parse_each(spread.filter(characters_before < _SAMPLE_CHARACTERS))[0]
 
 
 def _at(documents: list[Any], keys: Keys) -> list[Any]:

@@ -62,12 +62,15 @@ def parse(text: str) -> Any:
         raise NotJson(_plain_words(str(error))) from None
 
 
-def parses(text: str) -> bool:
+def parse_or(text: str, default: Any) -> Any:
     try:
-        parse(text)
+        return parse(text)
     except NotJson:
-        return False
-    return True
+        return default
+
+
+def parses(text: str) -> bool:
+    return parse_or(text, ...) is not ...
 
 
 def dump(value: Any) -> str:

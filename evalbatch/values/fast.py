@@ -6,7 +6,8 @@ from typing import Any
 import polars as pl
 
 from evalbatch.values import duck, exact, guard
-from evalbatch.values.column import Kind, Values, repeated
+from evalbatch.values.column import Kind, Values
+from evalbatch.values.series import repeated
 
 Keys = tuple[str, ...]
 

@@ -10,9 +10,10 @@ from types import EllipsisType
 import polars as pl
 
 from evalbatch.values import exact
-from evalbatch.values.column import Kind, Values, marked
+from evalbatch.values.column import Kind, Values
 from evalbatch.values.decode import Decoded, elements
 from evalbatch.values.fast import Keys
+from evalbatch.values.series import marked
 
 # A key, an index, or `...` for every element.
 Path = tuple[str | int | EllipsisType, ...]

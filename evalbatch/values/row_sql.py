@@ -13,9 +13,10 @@ from typing import Any
 import polars as pl
 
 from evalbatch.errors import first_line
-from evalbatch.values.column import Kind, Values, all_rows
+from evalbatch.values.column import Kind, Values
 from evalbatch.values.paths import pluck
 from evalbatch.values.readings import ANY_TYPE, Use, plain, readings, sort_of
+from evalbatch.values.series import all_rows
 
 _ENGINE_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 _QUOTED = re.compile(r"""'[^']*'|"[^"]*\"""")

@@ -5,12 +5,15 @@ from collections.abc import Callable
 
 import polars as pl
 
+from evalbatch.values.series import patched
+
 # Text made of these alone is in NFC, and a regex's `(?i)` folds it as Unicode's full case folding does.
 SETTLED = (
     r"\x00-\xb4\xb6-\xde\xe0-\u012f\u0131-\u0148\u014a-\u017e\u0180-\u01ef\u01f1-\u02ff\u0400-\u0482"
     r"\u2002-\u20cf\u2122\u2190-\u2328\u2500-\u27bf\u3000-\u3029\u3041-\u3096\u30a0-\u30ff\u4e00-\u9fff"
     r"\uac00-\ud7a3\ufe0f\uff01-\uff5e\U0001f300-\U0001faff"
 )
+# The highest byte in UTF-8 text that is all Latin-1. Of that, only µ and ß are not settled, and only for folding.
 _LAST_LATIN_1_BYTE = 0xC3
 
 
@@ -49,6 +52,4 @@ def _beyond_latin_1(texts: pl.Series) -> pl.Series:
 def _settle(texts: pl.Series, suspect: pl.Series, convert: Callable[[str], str]) -> pl.Series:
     rows = suspect.arg_true()
     rows = rows.filter(texts.gather(rows).str.contains(f"[^{SETTLED}]")) if len(rows) else rows
-    if rows.is_empty():
-        return texts
-    return texts.clone().scatter(rows, pl.Series(map(convert, texts.gather(rows).to_list()), dtype=pl.String))
+    return patched(texts, rows, pl.Series(map(convert, texts.gather(rows).to_list()), dtype=pl.String))

@@ -12,9 +12,10 @@ from evalbatch.sources.logs.otel import read_otel
 from evalbatch.sources.pieces import Columns, Piece
 from evalbatch.sources.table import Table, concat_tables, line_problems, rejecting, runs_of, with_folder_columns
 from evalbatch.values import exact
-from evalbatch.values.column import Kind, Values, all_rows, json_objects, marked, masked, patched
+from evalbatch.values.column import Kind, Values, json_objects
 from evalbatch.values.decode import Decoded
 from evalbatch.values.paths import parse_path
+from evalbatch.values.series import all_rows, marked, masked, patched
 from evalbatch.values.unicode import as_bytes
 
 _ENVELOPES = {

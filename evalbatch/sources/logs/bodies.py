@@ -20,7 +20,7 @@ from evalbatch.sources.logs.calls import (
     project,
 )
 from evalbatch.sources.logs.content import MESSAGE, read_content, read_message
-from evalbatch.values.column import masked
+from evalbatch.values.series import masked
 
 _TOKENS = ("prompt_tokens", "completion_tokens", "input_tokens", "output_tokens", "inputTokens", "outputTokens")
 BODY: dict[str, Any] = {

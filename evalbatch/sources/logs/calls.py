@@ -5,9 +5,10 @@ from typing import Any
 import polars as pl
 
 from evalbatch.values import duck, exact
-from evalbatch.values.column import Kind, masked
+from evalbatch.values.column import Kind
 from evalbatch.values.decode import Decoded
 from evalbatch.values.readings import iso_moment
+from evalbatch.values.series import masked
 
 # Leaves of a shape. TEXT gives a string's content and any other value's JSON, so it reads an
 # object alike whether the export nested it or quoted it.

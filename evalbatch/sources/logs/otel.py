@@ -21,7 +21,8 @@ from evalbatch.sources.logs.calls import (
 )
 from evalbatch.sources.logs.content import read_content
 from evalbatch.values import exact
-from evalbatch.values.column import Kind, Values, nulls, patched
+from evalbatch.values.column import Kind, Values
+from evalbatch.values.series import nulls, patched
 
 _PLAIN_VALUES = ("stringValue", "intValue", "doubleValue", "boolValue")
 _ATTRIBUTES = [{"key": TEXT, "value": {**dict.fromkeys(_PLAIN_VALUES, TEXT), "arrayValue": JSON}}]

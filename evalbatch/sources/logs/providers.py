@@ -18,7 +18,7 @@ from evalbatch.sources.logs.calls import (
     project,
 )
 from evalbatch.sources.logs.content import MESSAGE, read_message
-from evalbatch.values.column import masked
+from evalbatch.values.series import masked
 
 
 def _or_bare_body(records: pl.Series, wrapped: pl.Series, found: pl.DataFrame) -> pl.DataFrame:

@@ -1,0 +1,42 @@
+"""Cheap ways to make, thin out and patch Polars columns. `rows` are places in a column, and ascend."""
+
+import polars as pl
+
+_FEW_ROWS = 10_000
+
+
+def nulls(height: int, dtype: pl.DataType | type[pl.DataType]) -> pl.Series:
+    return pl.Series([None], dtype=dtype).new_from_index(0, height)
+
+
+def repeated(value: bool | str, height: int) -> pl.Series:
+    return pl.Series([value]).new_from_index(0, height)
+
+
+def all_rows(height: int) -> pl.Series:
+    return pl.int_range(height, dtype=pl.UInt32, eager=True)
+
+
+def masked(series: pl.Series, keep: pl.Series) -> pl.Series:
+    return series if keep.all() else series.zip_with(keep, nulls(1, series.dtype))
+
+
+def filtered(frame: pl.DataFrame, keep: pl.Series) -> pl.DataFrame:
+    """Unlike `DataFrame.filter`, this copies no text."""
+    return frame if keep.all(ignore_nulls=False) else pl.DataFrame([series.filter(keep) for series in frame])
+
+
+def patched(series: pl.Series, rows: pl.Series, new: pl.Series) -> pl.Series:
+    """A copy with `new` at `rows`."""
+    if len(rows) == len(series):
+        return new
+    if series.dtype == pl.String and len(rows) > _FEW_ROWS:
+        # `scatter` would copy the text, and `gather` only points to it.
+        places = all_rows(len(series) + len(new))
+        return pl.concat([series, new], rechunk=True).gather(places[: len(series)].scatter(rows, places[len(series) :]))
+    return series.clone().scatter(rows, new) if len(rows) else series
+
+
+def marked(rows: pl.Series, height: int) -> pl.Series:
+    """True at `rows`, and false elsewhere."""
+    return repeated(False, height).scatter(rows, True)
