@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import polars as pl
 
@@ -12,7 +13,7 @@ from evalbatch.suite import Suite
 from evalbatch.values import exact
 from evalbatch.values.column import Kind, Values
 from evalbatch.values.paths import parse_path
-from evalbatch.values.series import masked, nulls, patched
+from evalbatch.values.series import all_rows, masked, patched
 
 _GENERATED_COLUMNS = ("case_id", "repeat", "outcome")
 _GENERATED_LINE = re.compile(rb'\{"id":[^\n]*?,"case_id":[^\n]*?,"repeat":')
@@ -48,14 +49,14 @@ def input_paths(suite: Suite) -> list[str]:
 
 def to_records(pieces: Sequence[Piece], suite: Suite) -> Records:
     if suite.input.format == "table" or (suite.generate and _is_generated(pieces[0])):
-        return table_records(to_table(pieces), suite)
-    from evalbatch.sources.logs import read_log
+        return _table_records(to_table(pieces), suite)
     from evalbatch.sources.logs.calls import FACTS
+    from evalbatch.sources.logs.reader import read_log
 
     table, not_calls = read_log(
         pieces, suite.input.format, [*input_paths(suite), *suite.references, *(suite.input.keep or ())]
     )
-    records = table_records(table, suite)
+    records = _table_records(table, suite)
     # Of a record's own keys, those that only lead to a path are not kept.
     named = {*suite.references, *(suite.input.keep or ()), *suite.input.columns, suite.input.case}
     leading = {parse_path(path)[0] for path in input_paths(suite)} - named - set(FACTS)
@@ -70,33 +71,30 @@ def _is_generated(piece: Piece) -> bool:
     return isinstance(piece, Lines) and _GENERATED_LINE.match(piece.data) is not None
 
 
-def table_records(table: Table, suite: Suite) -> Records:
+def _table_records(table: Table, suite: Suite) -> Records:
     source, origin = suite.input, table.origin
-    own_outcome = source.format != "table" or suite.generate is not None
-    at = table.find({*input_paths(suite), "id", "reply", *(_GENERATED_COLUMNS if own_outcome else ())})
-    missing = Values.missing(table.height)
+    at = table.find({*input_paths(suite), "id", "reply", *(_GENERATED_COLUMNS if _states_outcomes(suite) else ())})
 
     def first_of(*paths: str | None) -> Values:
-        values, *others = [at[path] for path in dict.fromkeys(paths) if path in at] or [missing]
-        for other in others:
-            values = values.otherwise(other)
-        return values
+        found = [at[path] for path in dict.fromkeys(paths) if path in at]
+        return reduce(Values.otherwise, found) if found else Values.missing(table.height)
 
+    ids, replies = first_of(source.id or "id"), first_of(source.reply or "reply")
     # A generated row has these under their standard names, whatever the suite says of recorded rows.
     generated = (
-        ~first_of("repeat", "outcome").is_null() & ("reply" in at) if suite.generate else missing.kind.is_not_null()
-    ).arg_true()
+        (~first_of("repeat", "outcome").is_null()).arg_true() if suite.generate and "reply" in at else all_rows(0)
+    )
+    if len(generated):
+        ids = ids.patched(generated, first_of("id", source.id).gather(generated))
+        replies = replies.patched(generated, at["reply"].gather(generated))
 
-    def standard(name: str, path: str | None) -> Values:
-        return first_of(path).patched(generated, first_of(name, None if name == "reply" else path).gather(generated))
-
+    keys = ids.as_key()
+    unnamed = keys.is_null().arg_true()
+    keys = patched(keys, unnamed, origin[unnamed].select(pl.format("{}:{}", "source_file", "source_line")).to_series())
+    cases = first_of("case_id" if suite.generate else None, source.case).as_key() if suite.cases_repeat else keys
     readable = origin["problem"].is_null()
-    ids = standard("id", source.id or "id").as_key()
-    unnamed = ids.is_null().arg_true()
-    ids = patched(ids, unnamed, origin[unnamed].select(pl.format("{}:{}", "source_file", "source_line")).to_series())
-    cases = first_of("case_id" if suite.generate else None, source.case).as_key() if suite.cases_repeat else ids
-    reply = masked(_reply_text(standard("reply", source.reply or "reply")), readable)
-    stated = first_of("outcome").text_of(Kind.STRING, Kind.CELL) if own_outcome else nulls(table.height, pl.String)
+    reply = masked(_reply_text(replies), readable)
+    stated = first_of("outcome" if _states_outcomes(suite) else None).text_of(Kind.STRING, Kind.CELL)
     outcome = (
         pl.when(~readable).then(pl.lit("unreadable"))
         .when(stated.is_not_null()).then(stated)
@@ -104,26 +102,40 @@ def table_records(table: Table, suite: Suite) -> Records:
         .otherwise(pl.lit("ok"))
     )  # fmt: skip
     core = origin.with_columns(
-        id=ids, case_id=cases if source.case else cases.fill_null(ids), reply=reply, outcome=outcome
+        id=keys, case_id=cases if source.case else cases.fill_null(keys), reply=reply, outcome=outcome
     )
 
-    consumed = {"id", "reply", "outcome"} if own_outcome else set()
-    consumed |= {source.reply or "reply"} if generated.is_empty() else set()
-    consumed |= {"id"} if source.id in (None, "id") else set()
-    consumed |= {"case_id"} if source.case == "case_id" or suite.generate else set()
+    columns = _other_columns(table, suite, any_generated=len(generated) > 0)
+    columns |= {name: first_of(path).pack() for name, path in source.columns.items()}
+    # A log format always has the column `id`, but not always anything in it.
+    found = [name for name in table.columns if name != "id" or source.format == "table" or len(unnamed) < table.height]
+    found += [path for path in input_paths(suite) if path in at and path not in table.columns]
+    return Records(core, columns, found)
+
+
+def _states_outcomes(suite: Suite) -> bool:
+    """Whether a column `outcome` is the run's own, and not the user's."""
+    return suite.input.format != "table" or suite.generate is not None
+
+
+def _other_columns(table: Table, suite: Suite, any_generated: bool) -> dict[str, pl.Series]:
+    """Those that are not in the core. One whose name `input.columns` takes gets the prefix `input_`."""
+    source = suite.input
+    in_core = {"id", "reply", "outcome"} if _states_outcomes(suite) else set()
+    if not any_generated:
+        in_core.add(source.reply or "reply")
+    if source.id in (None, "id"):
+        in_core.add("id")
+    if source.case == "case_id" or suite.generate:
+        in_core.add("case_id")
     columns = {}
     for name, series in table.columns.items():
         stored_as = name
         while stored_as in source.columns or (stored_as != name and stored_as in table.columns):
             stored_as = f"input_{stored_as}"
-        if name not in consumed:
+        if name not in in_core:
             columns[stored_as] = series
-    columns |= {name: first_of(path).pack() for name, path in source.columns.items()}
-    # A log format always has the column `id`, but not always anything in it.
-    found = [name for name in table.columns if name != "id" or source.format == "table" or len(unnamed) < table.height]
-    return Records(
-        core, columns, found + [path for path in input_paths(suite) if path in at and path not in table.columns]
-    )
+    return columns
 
 
 def _reply_text(values: Values) -> pl.Series:

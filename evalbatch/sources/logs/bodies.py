@@ -5,21 +5,9 @@ from typing import Any
 
 import polars as pl
 
-from evalbatch.sources.logs.calls import (
-    JSON,
-    NUMBER,
-    TEXT,
-    TOOL_CALLS,
-    at,
-    embedded,
-    facts,
-    fields,
-    given,
-    merged,
-    only_where,
-    project,
-)
+from evalbatch.sources.logs.calls import facts, first_understood, merged, only_where
 from evalbatch.sources.logs.content import MESSAGE, read_content, read_message
+from evalbatch.sources.logs.shapes import JSON, NUMBER, TEXT, all_text, as_arrays, at, embedded, fields, given, project
 from evalbatch.values.series import masked
 
 _TOKENS = ("prompt_tokens", "completion_tokens", "input_tokens", "output_tokens", "inputTokens", "outputTokens")
@@ -146,32 +134,11 @@ def read_body(bodies: pl.Series) -> pl.DataFrame:
     return first_understood(*found)
 
 
-def first_understood(*frames: pl.DataFrame) -> pl.DataFrame:
-    """For each row, the facts of the first frame that made something of it."""
-    result, *others = [frame for frame in frames if frame["understood"].null_count() < frame.height] or frames[:1]
-    for other in others:
-        mine = result["understood"].is_not_null()
-        result = pl.DataFrame([series.zip_with(mine, other[series.name]) for series in result])
-    return result
-
-
 def read_logged(texts: pl.Series, plain_json_is_a_reply: bool = True) -> pl.DataFrame:
     """What an application logged as a model's output: a body, a message, a list of items, or the reply itself."""
     documents = embedded(texts)
-    item = {
-        "type": TEXT,
-        "role": TEXT,
-        "call_id": TEXT,
-        "summary": JSON,
-        "signature": TEXT,
-        "text": TEXT,
-        "input": JSON,
-    }
-    listed = (
-        documents.to_frame("text")
-        .select(pl.when(pl.col("text").str.starts_with("{")).then("[" + pl.col("text") + "]").otherwise("text"))
-        .to_series()
-    )
+    item = {**all_text("type role call_id signature text"), "summary": JSON, "input": JSON}
+    listed = as_arrays(documents)
     first = pl.DataFrame({"items": project(listed, [item]), "is_list": documents.str.starts_with("[")}).with_columns(
         item=at("items", 0)
     )
@@ -188,61 +155,4 @@ def read_logged(texts: pl.Series, plain_json_is_a_reply: bool = True) -> pl.Data
     is_reply = texts.is_not_null() & (documents.is_null() | plain_json_is_a_reply)
     return first_understood(
         as_items, as_body, only_where(is_reply, facts(texts.to_frame("text"), reply=texts, understood=True))
-    )
-
-
-_CHUNK = {
-    "type": TEXT,
-    "index": "BIGINT",
-    "delta": {"text": TEXT, "partial_json": TEXT, "stop_reason": TEXT},
-    "content_block": {"type": TEXT, "name": TEXT},
-    "generation": TEXT,
-    "stop_reason": TEXT,
-    "outputText": TEXT,
-    "completionReason": TEXT,
-    "results": [{"outputText": TEXT, "completionReason": TEXT}],
-    "outputs": [{"text": TEXT, "stop_reason": TEXT}],
-    "amazon-bedrock-invocationMetrics": {"invocationLatency": NUMBER},
-}
-
-
-def read_bedrock_native(documents: pl.Series) -> pl.DataFrame:
-    """Streams of events, and the bodies of Llama, Titan and Mistral, which are like a stream of one."""
-    listed = pl.select(
-        pl.when(documents.str.starts_with("{")).then("[" + documents + "]").otherwise(documents)
-    ).to_series()
-    chunks = project(listed, [_CHUNK]).to_frame("chunk").with_row_index("row").explode("chunk").unnest("chunk")
-    text = pl.coalesce(
-        at("delta", "text"), "generation", "outputText", at("results", 0, "outputText"), at("outputs", 0, "text")
-    )
-    stop = pl.coalesce(
-        at("delta", "stop_reason"),
-        "stop_reason",
-        "completionReason",
-        at("results", 0, "completionReason"),
-        at("outputs", 0, "stop_reason"),
-    )
-    chunks = chunks.with_columns(text=text, stop=stop)
-    by_row = chunks.group_by("row").agg(
-        understood=given("text").any() | (pl.col("type") == "message_start").any(),
-        failed=(pl.col("type") == "error").any(),
-        texts=pl.col("text").drop_nulls(),
-        finish_reason=pl.col("stop").drop_nulls().last(),
-        latency_ms=at("amazon-bedrock-invocationMetrics", "invocationLatency").max(),
-    )
-    calls = chunks.group_by("row", "index", maintain_order=True).agg(
-        name=at("content_block", "name").drop_nulls().first(), arguments=at("delta", "partial_json").str.join("")
-    )
-    calls = (
-        calls.drop_nulls("name")
-        .group_by("row")
-        .agg(tool_calls=pl.struct("name", pl.col("arguments").replace("", "{}")))
-    )
-    found = documents.to_frame("document").with_row_index("row")
-    for each in (by_row, calls):
-        found = found.join(each, on="row", how="left", maintain_order="left")
-    reply = pl.when(pl.col("texts").list.len() > 0).then(pl.col("texts").list.join(""))
-    own = {name: pl.col(name) for name in ("understood", "failed", "finish_reason", "latency_ms")}
-    return only_where(
-        found["understood"], facts(found, reply=reply, tool_calls=pl.col("tool_calls").cast(TOOL_CALLS), **own)
     )

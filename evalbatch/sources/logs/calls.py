@@ -4,15 +4,9 @@ from typing import Any
 
 import polars as pl
 
-from evalbatch.values import duck, exact
-from evalbatch.values.column import Kind
-from evalbatch.values.decode import Decoded
+from evalbatch.sources.logs.shapes import given
 from evalbatch.values.readings import iso_moment
 from evalbatch.values.series import masked
-
-# Leaves of a shape. TEXT gives a string's content and any other value's JSON, so it reads an
-# object alike whether the export nested it or quoted it.
-TEXT, JSON, NUMBER = "VARCHAR", "JSON", "DOUBLE"
 
 TOOL_CALLS = pl.List(pl.Struct({"name": pl.String, "arguments": pl.String}))
 FACTS: dict[str, Any] = {
@@ -41,41 +35,6 @@ _BLOCKED = [
 _FAILED = ["error", "malformed_function_call", "malformed_model_output", "malformed_tool_use"]
 
 
-def project(documents: pl.Series, shape: Any) -> pl.Series:
-    """The parts of valid JSON that a shape names. Where a part is absent or of another type, it is null."""
-    frame = documents.to_frame("text")
-    return duck.select(frame, f"json_transform(text, {duck.quote_text(exact.dump(shape))}) as record").to_series()
-
-
-def embedded(texts: pl.Series) -> pl.Series:
-    """Those of the texts that are JSON objects or arrays, fit for `project`."""
-    return (
-        Decoded(masked(texts, texts.str.contains(r"^\s*[\[{]").fill_null(False)))
-        .root.text_of(Kind.OBJECT, Kind.ARRAY)
-        .str.strip_chars()
-    )
-
-
-def fields(documents: pl.Series, shape: dict[str, Any]) -> pl.DataFrame:
-    return project(documents, shape).struct.unnest()
-
-
-def at(*steps: str | int) -> pl.Expr:
-    """`at("choices", 0, "message")`."""
-    value = pl.col(str(steps[0]))
-    for step in steps[1:]:
-        value = value.list.get(step, null_on_oob=True) if isinstance(step, int) else value.struct.field(step)
-    return value
-
-
-def given(name: str) -> pl.Expr:
-    return pl.col(name).is_not_null()
-
-
-def unless_empty(name: str) -> pl.Expr:
-    return pl.col(name).replace("", None)
-
-
 def facts(frame: pl.DataFrame, **found: pl.Expr | pl.Series | bool) -> pl.DataFrame:
     """A frame of `FACTS`; those not given are null."""
     frame = frame.with_columns(**{f"${name}": value for name, value in found.items()})
@@ -88,21 +47,27 @@ def merged(*frames: pl.DataFrame) -> pl.DataFrame:
     """Of each fact, the first that is known. A flag holds if any frame sets it, `understood` if none denies it."""
 
     def merge(name: str) -> pl.Series:
-        result, *others = [frame[name] for frame in frames if frame[name].null_count() < frame.height] or [
-            frames[0][name]
-        ]
+        known = [frame[name] for frame in frames if frame[name].null_count() < frame.height]
+        result, *others = known or [frames[0][name]]
         for other in others:
             if name == "understood":
                 result = result.fill_null(True) & other.fill_null(True) & (result.is_not_null() | other.is_not_null())
+            elif FACTS[name] == pl.Boolean:
+                result = result.fill_null(False) | other
             else:
-                result = (
-                    result.fill_null(False) | other
-                    if FACTS[name] == pl.Boolean
-                    else result.zip_with(result.is_not_null(), other)
-                )
+                result = result.zip_with(result.is_not_null(), other)
         return result.alias(name)
 
     return pl.DataFrame([merge(name) for name in FACTS])
+
+
+def first_understood(*frames: pl.DataFrame) -> pl.DataFrame:
+    """For each row, the facts of the first frame that made something of it."""
+    result, *others = [frame for frame in frames if frame["understood"].null_count() < frame.height] or frames[:1]
+    for other in others:
+        mine = result["understood"].is_not_null()
+        result = pl.DataFrame([series.zip_with(mine, other[series.name]) for series in result])
+    return result
 
 
 def only_where(condition: pl.Series, frame: pl.DataFrame) -> pl.DataFrame:
@@ -114,9 +79,8 @@ def moment(value: pl.Expr) -> pl.Expr:
     """From ISO text, UTC unless it says otherwise, or from an epoch in seconds, ms, µs or ns."""
     text = value.cast(pl.String)
     epoch = text.cast(pl.Float64, strict=False)
-    micros = epoch * pl.when(epoch < 1e11).then(1e6).when(epoch < 1e14).then(1e3).when(epoch < 1e17).then(
-        1.0
-    ).otherwise(1e-3)
+    scale = pl.when(epoch < 1e11).then(1e6).when(epoch < 1e14).then(1e3).when(epoch < 1e17).then(1.0).otherwise(1e-3)
+    micros = epoch * scale
     return pl.coalesce(micros.round().cast(pl.Int64, strict=False).cast(pl.Datetime("us", "UTC")), iso_moment(text))
 
 
@@ -139,9 +103,8 @@ def standard_columns(calls: pl.DataFrame) -> pl.DataFrame:
         .when(given("reply")).then(pl.lit("ok"))
         .otherwise(pl.lit("no_reply"))
     )  # fmt: skip
-    has_text = pl.col("outcome").is_in(["ok", "truncated", "tool_call", "blocked"]) & ~(
-        called & (pl.col("reply") == "")
-    ).fill_null(False)
+    only_called = (called & (pl.col("reply") == "")).fill_null(False)
+    has_text = pl.col("outcome").is_in(["ok", "truncated", "tool_call", "blocked"]) & ~only_called
     return calls.with_columns(outcome=outcome).select(
         "id",
         pl.when(has_text).then("reply").alias("reply"),

@@ -2,7 +2,8 @@
 
 import polars as pl
 
-from evalbatch.sources.logs.calls import JSON, TEXT, TOOL_CALLS, at, embedded, facts, given, merged, project
+from evalbatch.sources.logs.calls import TOOL_CALLS, facts, merged
+from evalbatch.sources.logs.shapes import JSON, TEXT, at, embedded, given, project
 from evalbatch.values.column import Kind, Values
 
 _BLOCK = {

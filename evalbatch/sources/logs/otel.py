@@ -5,21 +5,9 @@ from typing import Any
 
 import polars as pl
 
-from evalbatch.sources.logs.bodies import first_understood
-from evalbatch.sources.logs.calls import (
-    JSON,
-    TEXT,
-    at,
-    embedded,
-    facts,
-    fields,
-    given,
-    merged,
-    only_where,
-    project,
-    span,
-)
+from evalbatch.sources.logs.calls import facts, first_understood, merged, only_where, span
 from evalbatch.sources.logs.content import read_content
+from evalbatch.sources.logs.shapes import JSON, TEXT, all_text, at, embedded, fields, given, project
 from evalbatch.values import exact
 from evalbatch.values.column import Kind, Values
 from evalbatch.values.series import nulls, patched
@@ -27,7 +15,7 @@ from evalbatch.values.series import nulls, patched
 _PLAIN_VALUES = ("stringValue", "intValue", "doubleValue", "boolValue")
 _ATTRIBUTES = [{"key": TEXT, "value": {**dict.fromkeys(_PLAIN_VALUES, TEXT), "arrayValue": JSON}}]
 _SPAN = {
-    **dict.fromkeys(("spanId", "startTimeUnixNano", "endTimeUnixNano"), TEXT),
+    **all_text("spanId startTimeUnixNano endTimeUnixNano"),
     "status": {"code": TEXT},
     "attributes": _ATTRIBUTES,
     "events": [{"attributes": _ATTRIBUTES}],

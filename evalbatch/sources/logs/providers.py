@@ -2,22 +2,10 @@
 
 import polars as pl
 
-from evalbatch.sources.logs.bodies import BODY, first_understood, read_bedrock_native, read_body
-from evalbatch.sources.logs.calls import (
-    JSON,
-    NUMBER,
-    TEXT,
-    at,
-    embedded,
-    facts,
-    fields,
-    given,
-    merged,
-    moment,
-    only_where,
-    project,
-)
+from evalbatch.sources.logs.bodies import BODY, read_body
+from evalbatch.sources.logs.calls import facts, first_understood, merged, moment
 from evalbatch.sources.logs.content import MESSAGE, read_message
+from evalbatch.sources.logs.shapes import JSON, NUMBER, TEXT, all_text, at, embedded, fields, given, project
 from evalbatch.values.series import masked
 
 
@@ -65,9 +53,7 @@ def read_messages(records: pl.Series) -> pl.DataFrame:
 
 
 def read_gemini(records: pl.Series) -> pl.DataFrame:
-    record = fields(
-        records, dict.fromkeys(("key", "custom_id", "id", "status", "error", "processed_time", "response"), TEXT)
-    )
+    record = fields(records, all_text("key custom_id id status error processed_time response"))
     failed = given("error") | ~pl.col("status").is_in(["", "{}"])
     own = facts(
         record,
@@ -75,37 +61,5 @@ def read_gemini(records: pl.Series) -> pl.DataFrame:
         failed=failed & (given("response") | given("key") | given("processed_time")),
         timestamp=moment(pl.col("processed_time")),
     )
-    return merged(
-        own,
-        _or_bare_body(
-            records, record["response"].is_not_null(), read_body(project(embedded(record["response"]), BODY))
-        ),
-    )
-
-
-def read_bedrock(records: pl.Series) -> pl.DataFrame:
-    texts = dict.fromkeys(
-        ("schemaType", "requestId", "recordId", "modelId", "timestamp", "errorCode", "error", "modelOutput"), TEXT
-    )
-    record = fields(
-        records,
-        {**texts, "input": {"inputTokenCount": NUMBER}, "output": {"outputTokenCount": NUMBER, "outputBodyJson": TEXT}},
-    )
-    record = record.with_columns(body=pl.coalesce("modelOutput", at("output", "outputBodyJson")))
-    is_log = pl.col("schemaType") == "ModelInvocationLog"
-    own = facts(
-        record,
-        id=pl.coalesce("requestId", "recordId"),
-        model=pl.col("modelId"),
-        timestamp=moment(pl.col("timestamp")),
-        input_tokens=at("input", "inputTokenCount"),
-        output_tokens=at("output", "outputTokenCount"),
-        failed=(is_log | given("recordId")) & (given("errorCode") | given("error")),
-        not_recorded=is_log & ~given("body"),
-        not_llm=pl.col("modelId").str.contains("embed|rerank")
-        | pl.col("body").str.contains(r'^\{\s*"(?:embeddings?|images)"\s*:'),
-    )
-    documents = embedded(record["body"])
-    found = read_body(project(documents, BODY))
-    others = found["understood"].is_null() & documents.is_not_null()
-    return merged(own, first_understood(found, only_where(others, read_bedrock_native(masked(documents, others)))))
+    found = read_body(project(embedded(record["response"]), BODY))
+    return merged(own, _or_bare_body(records, record["response"].is_not_null(), found))

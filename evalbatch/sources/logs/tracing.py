@@ -2,27 +2,21 @@
 
 import polars as pl
 
-from evalbatch.sources.logs.bodies import first_understood, read_logged
-from evalbatch.sources.logs.calls import (
+from evalbatch.sources.logs.bodies import read_logged
+from evalbatch.sources.logs.calls import facts, first_understood, merged, only_where, span
+from evalbatch.sources.logs.content import MESSAGE, read_content, read_message
+from evalbatch.sources.logs.shapes import (
     JSON,
     NUMBER,
     TEXT,
+    all_text,
     at,
     embedded,
-    facts,
     fields,
     given,
-    merged,
-    only_where,
     project,
-    span,
     unless_empty,
 )
-from evalbatch.sources.logs.content import MESSAGE, read_content, read_message
-
-
-def _texts(records: pl.Series, *names: str) -> pl.DataFrame:
-    return fields(records, dict.fromkeys(names, TEXT))
 
 
 def _number(*names: str) -> pl.Expr:
@@ -34,32 +28,11 @@ def _only_known(record: pl.DataFrame, known: pl.Expr, *found: pl.DataFrame) -> p
 
 
 def read_langfuse(records: pl.Series) -> pl.DataFrame:
-    record = _texts(
-        records,
-        *(
-            "id",
-            "type",
-            "level",
-            "output",
-            "metadata",
-            "model",
-            "providedModelName",
-            "provided_model_name",
-            "inputUsage",
-            "outputUsage",
-        ),
-        *(
-            "usageDetails",
-            "usage_details",
-            "startTime",
-            "start_time",
-            "endTime",
-            "end_time",
-            "timestamp",
-            "latency",
-            "latencyMs",
-        ),
+    shape = all_text(
+        "id type level output metadata model providedModelName provided_model_name inputUsage outputUsage"
+        " usageDetails usage_details startTime start_time endTime end_time timestamp latency latencyMs"
     )
+    record = fields(records, shape)
     usage = record.select(pl.coalesce("usageDetails", "usage_details")).to_series()
     record = record.with_columns(
         usage=project(embedded(usage), {"input": NUMBER, "output": NUMBER}),
@@ -89,7 +62,7 @@ def read_langfuse(records: pl.Series) -> pl.DataFrame:
     return _only_known(record, known, own, read_logged(record.select(unless_empty("output")).to_series()))
 
 
-_STOP_REASONS = dict.fromkeys(("finish_reason", "stop_reason", "stopReason", "done_reason"), TEXT)
+_STOP_REASONS = all_text("finish_reason stop_reason stopReason done_reason")
 _LANGCHAIN_MESSAGE = {
     **MESSAGE,
     "type": TEXT,
@@ -125,19 +98,8 @@ def _langchain(generations: pl.Series) -> pl.DataFrame:
 
 
 def read_langsmith(records: pl.Series) -> pl.DataFrame:
-    record = _texts(
-        records,
-        "id",
-        "run_type",
-        "status",
-        "error",
-        "outputs",
-        "extra",
-        "start_time",
-        "end_time",
-        "prompt_tokens",
-        "completion_tokens",
-    )
+    shape = all_text("id run_type status error outputs extra start_time end_time prompt_tokens completion_tokens")
+    record = fields(records, shape)
     record = record.with_columns(extra=project(embedded(record["extra"]), {"metadata": {"ls_model_name": TEXT}}))
     own = facts(
         record,
@@ -165,18 +127,8 @@ def read_langsmith(records: pl.Series) -> pl.DataFrame:
 
 
 def read_litellm(records: pl.Series) -> pl.DataFrame:
-    record = _texts(
-        records,
-        "id",
-        "call_type",
-        "status",
-        "response",
-        "model",
-        "startTime",
-        "endTime",
-        "prompt_tokens",
-        "completion_tokens",
-    )
+    shape = all_text("id call_type status response model startTime endTime prompt_tokens completion_tokens")
+    record = fields(records, shape)
     found = read_logged(record["response"], plain_json_is_a_reply=False)
     hidden = r"^redacted-by-litellm$|(?i)truncated by litellm|litellm_truncated"
     own = facts(
@@ -208,17 +160,9 @@ _OPENINFERENCE_KEYS = {
 
 
 def read_phoenix(records: pl.Series) -> pl.DataFrame:
-    llm = ("output_messages", "model_name", "finish_reason", "token_count.prompt", "token_count.completion")
-    record = _texts(
-        records,
-        "context.span_id",
-        "span_kind",
-        "status_code",
-        "start_time",
-        "end_time",
-        "attributes.output.value",
-        *(f"attributes.llm.{name}" for name in llm),
-    )
+    llm = all_text("output_messages model_name finish_reason token_count.prompt token_count.completion")
+    own_keys = all_text("context.span_id span_kind status_code start_time end_time attributes.output.value")
+    record = fields(records, own_keys | {f"attributes.llm.{name}": TEXT for name in llm})
     record = record.rename(lambda name: name.removeprefix("attributes.").removeprefix("llm."))
     shape = dict.fromkeys(("message.content", "message.contents", "message.tool_calls"), JSON) | {"message.role": TEXT}
     message = project(embedded(record["output_messages"]), [shape]).list.first()
