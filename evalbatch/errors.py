@@ -5,6 +5,8 @@ import importlib
 from collections.abc import Iterable
 from types import ModuleType
 
+from evalbatch.words import first_few
+
 
 class EvalbatchError(Exception):
     """The suite, the input or the call is wrong, or the work could not be finished."""
@@ -28,8 +30,14 @@ def choices_hint(wrong: str, choices: Iterable[str], noun: str = "choices") -> s
     by_lowercase = {choice.lower(): choice for choice in valid}
     nearest = difflib.get_close_matches(wrong.lower(), by_lowercase, n=1)
     guess = f"Did you mean '{by_lowercase[nearest[0]]}'? " if nearest else ""
-    more = f" and {len(valid) - 60} more" if len(valid) > 60 else ""
-    return f"{guess}The {noun} are: {', '.join(valid[:60]) or 'none'}{more}."
+    return f"{guess}The {noun} are: {first_few(valid, 60) or 'none'}."
+
+
+def refuse_newer_format(name: object, version: object, known: int) -> None:
+    if isinstance(version, int) and version > known:
+        raise EvalbatchError(
+            f"{name} has format version {version}, and this evalbatch reads up to {known}. Upgrade evalbatch."
+        )
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

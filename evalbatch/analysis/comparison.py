@@ -19,6 +19,8 @@ _MAX_SEGMENTS = 200
 _MOSTLY = 0.6
 _NOTHING = Rate(0, 0, 0)
 
+Definition = Literal["same", "added", "removed", "redefined"]
+
 
 @dataclass(frozen=True)
 class Change:
@@ -39,7 +41,7 @@ class Change:
 
 @dataclass(frozen=True)
 class RuleChange(Change):
-    definition: Literal["same", "added", "removed", "redefined"]
+    definition: Definition
     regressed_cases: list[str]
     fixed_cases: list[str]
     traffic_mix: str | None  # the segment whose change of mix explains the drop
@@ -86,19 +88,7 @@ def compare_runs(base: StoredRun, new: StoredRun) -> Comparison:
             Pairing(database, base, new), *(rates_of(database, run, shared_segments) for run in (base, new))
         )
         hashes = [{rule.name: rule.hash for rule in run.manifest.rules} for run in (base, new)]
-        rules = [
-            comparer.rule(
-                name,
-                "added"
-                if name not in hashes[0]
-                else "removed"
-                if name not in hashes[1]
-                else "same"
-                if hashes[0][name] == hashes[1][name]
-                else "redefined",
-            )
-            for name in {**hashes[1], **hashes[0]}
-        ]
+        rules = [comparer.rule(name, _definition(name, *hashes)) for name in hashes[1] | hashes[0]]
         overall = comparer.rule(None, "same" if hashes[0] == hashes[1] else "redefined")
         segments = [
             change
@@ -119,6 +109,14 @@ def compare_runs(base: StoredRun, new: StoredRun) -> Comparison:
             rules,
             max(0, len(segments) - _MAX_SEGMENTS),
         )
+
+
+def _definition(rule: str, base_hashes: dict[str, str], new_hashes: dict[str, str]) -> Definition:
+    if rule not in base_hashes:
+        return "added"
+    if rule not in new_hashes:
+        return "removed"
+    return "same" if base_hashes[rule] == new_hashes[rule] else "redefined"
 
 
 def _rank(change: SegmentChange) -> tuple[Any, ...]:
@@ -143,27 +141,22 @@ class _Comparer:
         flips = None if p_value is None else self.pairing.flips(cell)
         verdict = "unknown" if p_value is None else "noise"
         if p_value is not None and p_value < SIGNIFICANT / tests:
-            verdict = (
-                "worse"
-                if (flips.regressed > flips.fixed if flips and flips.p_value == p_value else new.exact < base.exact)
-                else "better"
-            )
-        counts = {
-            "regressed": flips and flips.regressed,
-            "fixed": flips and flips.fixed,
-            "p_value": p_value,
-            "verdict": verdict,
-        }
+            # The direction is that of the test which gave the p.
+            fell = flips.regressed > flips.fixed if flips and flips.p_value == p_value else new.exact < base.exact
+            verdict = "worse" if fell else "better"
         return {
             "name": cell.rule,
             "base_rate": base.value,
             "new_rate": new.value,
             "base_rows": base.rows,
             "new_rows": new.rows,
-            **counts,
+            "regressed": flips and flips.regressed,
+            "fixed": flips and flips.fixed,
+            "p_value": p_value,
+            "verdict": verdict,
         }
 
-    def rule(self, name: str | None, definition: Any) -> RuleChange:
+    def rule(self, name: str | None, definition: Definition) -> RuleChange:
         change = self._change(Cell(name))
         flips = None if change["p_value"] is None else self.pairing.flips(Cell(name))
         segments = [segment for rule, segment in self.cells if rule == name] if change["verdict"] == "worse" else []
@@ -202,8 +195,9 @@ class _Comparer:
             change, contribution = self._change(cell, tests), self._contribution(cell)
             if rule.traffic_mix and change["verdict"] == "worse":
                 change["verdict"] = "noise"  # other segments only mirror the mix
-            dropped = rule.difference is not None and rule.difference < 0 and contribution < 0
-            share = contribution / rule.difference if dropped and rule.difference else None
+            share = (
+                contribution / rule.difference if rule.difference and max(rule.difference, contribution) < 0 else None
+            )
             stands_out = change["verdict"] == "worse" and self._fell_further_than_the_rest(cell)
             changes.append(
                 SegmentChange(

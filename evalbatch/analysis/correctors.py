@@ -10,10 +10,10 @@ from evalbatch.analysis.stats import ratio
 from evalbatch.analysis.views import parquet
 from evalbatch.store.manifest import StoredRun
 from evalbatch.values.duck import quote_name
+from evalbatch.words import NO_VALUE
 
 log = logging.getLogger("evalbatch")
 
-NO_VALUE = "(none)"
 _STATUSES = ("not_needed", "corrected", "failed")
 
 

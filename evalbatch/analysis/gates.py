@@ -9,6 +9,7 @@ from evalbatch.analysis.stats import SIGNIFICANT, Rate, independent_test
 from evalbatch.store.manifest import GateResult
 from evalbatch.suite import Suite
 from evalbatch.suite.blocks import Gate
+from evalbatch.words import first_few, percent, segment_label
 
 _NAMED_SEGMENTS = 5
 
@@ -28,19 +29,6 @@ Rates = Mapping[Cell, Rate]
 class Baseline:
     rates: Rates
     paired_test: Callable[[Cell], float | None] | None = None
-
-
-def segment_label(segment: str | None, value: str | None) -> str:
-    shown = "(none)" if value is None else '""' if not value else value if len(value) <= 40 else value[:39] + "…"
-    return f"{segment} = {shown}"
-
-
-def percent(rate: float | Fraction | None) -> str:
-    """One decimal, or as many more as it takes not to show a near miss as 0% or 100%."""
-    if rate is None:
-        return "–"
-    digits = next((digits for digits in range(1, 8) if 0 < round(abs(float(rate)) * 100, digits) < 100), 1)
-    return f"{float(rate):.{digits}%}"
 
 
 def check_gates(suite: Suite, rates: Rates, baseline: Baseline | None) -> list[GateResult]:
@@ -68,7 +56,7 @@ def _name(gate: Gate, rule: str | None) -> str:
 
 def _check(gate: Gate, rule: str | None, rates: Rates, baseline: Baseline | None) -> GateResult:
     def result(holds: bool | None, *details: str) -> GateResult:
-        detail = "; ".join(filter(None, details))
+        detail = "; ".join(details)
         if holds is None:
             return GateResult(_name(gate, rule), "skipped", detail, rule)
         return GateResult(
@@ -78,17 +66,13 @@ def _check(gate: Gate, rule: str | None, rates: Rates, baseline: Baseline | None
     cells = {cell: rate for cell, rate in rates.items() if cell[:2] == (rule, gate.by) and rate.rows}
     spared = [cell for cell, rate in cells.items() if rate.rows < (gate.skip_below or 0)]
     cells = {cell: rate for cell, rate in cells.items() if rate.rows >= (gate.skip_below or 0)}
-    notes = [
-        f"skipped {_some([segment_label(*cell[1:]) for cell in spared])}: under {gate.skip_below} rows"
-        if spared
-        else ""
-    ]
+    notes = [f"skipped {_named(spared)}: under {gate.skip_below} rows"] if spared else []
     if not cells:
         return result(False, "no rows to look at", *notes)
 
     before = {cell: rate for cell in cells if baseline and (rate := baseline.rates.get(cell)) and rate.rows}
     if gate.max_drop is not None and len(before) < len(cells):
-        lacking = _some([segment_label(*cell[1:]) for cell in cells if cell not in before]) if before else "this"
+        lacking = _named([cell for cell in cells if cell not in before]) if before else "this"
         notes.append(f"drop not checked: {f'the baseline has no rows for {lacking}' if baseline else 'no baseline'}")
         if not before and (gate.min_pass_rate, gate.max_failures, gate.min_rows) == (None, None, None):
             return result(None, *notes)
@@ -99,7 +83,13 @@ def _check(gate: Gate, rule: str | None, rates: Rates, baseline: Baseline | None
     }
     broken = [text for holds, text in findings.values() if not holds]
     lowest = next(iter(findings.values()))[1]
-    return result(not broken, _some(broken, "; ") or (f"lowest is {lowest}" if gate.by else lowest), *notes)
+    if broken:
+        return result(False, first_few(broken, _NAMED_SEGMENTS, separator="; "), *notes)
+    return result(True, f"lowest is {lowest}" if gate.by else lowest, *notes)
+
+
+def _named(cells: list[Cell]) -> str:
+    return first_few([segment_label(cell.segment, cell.value) for cell in cells], _NAMED_SEGMENTS)
 
 
 def _finding(gate: Gate, cell: Cell, rate: Rate, before: Rate | None, baseline: Baseline | None) -> tuple[bool, str]:
@@ -121,8 +111,3 @@ def _finding(gate: Gate, cell: Cell, rate: Rate, before: Rate | None, baseline: 
             text += f", p = {p_value:.2g}"
         holds &= not dropped
     return holds, f"{segment_label(*cell[1:])}: {text}" if gate.by else text
-
-
-def _some(items: list[str], separator: str = ", ") -> str:
-    more = len(items) - _NAMED_SEGMENTS
-    return separator.join(items[:_NAMED_SEGMENTS]) + (f"{separator}and {more:,} more" if more > 0 else "")

@@ -1,13 +1,13 @@
 """A scorecard's figures, its gates, and what changed between two."""
 
-from evalbatch.analysis.correctors import NO_VALUE
 from evalbatch.analysis.database import Database
-from evalbatch.analysis.gates import Baseline, Cell, check_gates, percent, segment_label
+from evalbatch.analysis.gates import Baseline, Cell, check_gates
 from evalbatch.analysis.stats import Rate, paired_test, sign_test
 from evalbatch.analysis.summary import Summary
 from evalbatch.store.manifest import GateResult, StoredRun
 from evalbatch.store.scorecard import Card
 from evalbatch.suite import Suite
+from evalbatch.words import NO_VALUE, percent, segment_label
 
 _LISTED_CHANGES = 30
 

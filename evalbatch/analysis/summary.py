@@ -8,16 +8,14 @@ import msgspec
 
 from evalbatch.analysis.correctors import corrector_figures
 from evalbatch.analysis.database import Database, named
-from evalbatch.analysis.stats import pass_all_k, pass_at_k
+from evalbatch.analysis.repeats import Repeats, repeat_figures
 from evalbatch.analysis.tallies import tallies_sql
 from evalbatch.analysis.views import parquet
 from evalbatch.errors import EvalbatchError, choices_hint
-from evalbatch.store.manifest import GateResult, JudgeInfo, StoredRun
+from evalbatch.store.manifest import GateResult, JudgeInfo, StoredRun, all_hold
 from evalbatch.values.duck import quote_text
 
 MAX_SEGMENT_VALUES = 100
-_MAX_FLAKY_CASES = 100
-_MAX_K = 10
 
 
 @dataclass(frozen=True)
@@ -53,18 +51,6 @@ class Segment:
     values: list[SegmentValue]  # those with the most failures beyond their share come first
     values_left_out: int
     rows_left_out: int
-
-
-@dataclass(frozen=True)
-class Repeats:
-    cases: int
-    always_pass: int
-    never_pass: int
-    flaky: int
-    mean_case_pass_rate: float
-    pass_at_k: dict[int, float]
-    pass_all_k: dict[int, float]
-    flaky_cases: list[dict[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -124,6 +110,7 @@ def summarise(run: StoredRun, by: list[str] | None = None) -> Summary:
             int(total) if float(total).is_integer() else total
             for total in (whole.get("points", 0), whole.get("max_points", 0))
         )
+        worst = f"select * exclude (run) from {named('worst_segments')} where stands_out limit 3"
         return Summary(
             **_counts(whole),
             run=run.name,
@@ -138,16 +125,12 @@ def summarise(run: StoredRun, by: list[str] | None = None) -> Summary:
             clustered=manifest.cases_repeat,
             rules=rules,
             segments=_segments(database, list(segments), manifest.rows) if segments else [],
-            worst_segments=database.rows(
-                f"select * exclude (run) from {named('worst_segments')} where stands_out limit 3"
-            )
-            if segments
-            else [],
-            repeats=_repeats(database) if manifest.cases_repeat else None,
+            worst_segments=database.rows(worst) if segments else [],
+            repeats=repeat_figures(database) if manifest.cases_repeat else None,
             correctors=corrector_figures(database, run),
             baseline=manifest.baseline,
             gates=manifest.gates,
-            gates_hold=all(gate.status != "failed" for gate in manifest.gates),
+            gates_hold=all_hold(manifest.gates),
         )
 
 
@@ -159,21 +142,19 @@ def _column_for(run: StoredRun, name: str) -> str:
 
 
 def _segments(database: Database, names: list[str], total_rows: int) -> list[Segment]:
-    shown = f"""
+    database.execute(f"""
+        create temp table shown as
         with shares as (
             select *, count(*) over by_segment as all_values,
                 failed - rows * sum(failed) over by_segment / sum(rows) over by_segment as excess
             from tallies where segment is not null and rule is null window by_segment as (partition by segment))
-        from shares qualify row_number() over (partition by segment order by excess desc, rows desc,
-            value) <= {MAX_SEGMENT_VALUES}
-        order by excess desc, rows desc, value"""
-    values = database.rows(shown)
+        select *, row_number() over (partition by segment order by excess desc, rows desc, value) as rank
+        from shares qualify rank <= {MAX_SEGMENT_VALUES}""")
+    values = database.rows("from shown order by rank")
     by_rule: dict[tuple[str, str | None], dict[str, Counts]] = {}
-    among = (
-        f"exists (from ({shown}) shown where shown.segment = cell.segment and shown.value is not distinct"
-        " from cell.value)"
-    )
-    for row in database.rows(f"from {named('failures_by_segment')} cell where {among}"):
+    for row in database.rows(f"""
+        from {named("failures_by_segment")} cell
+        semi join shown on shown.segment = cell.segment and shown.value is not distinct from cell.value"""):
         by_rule.setdefault((row["segment"], row["value"]), {})[row["rule"]] = Counts(**_counts(row))
     segments = []
     for name in names:
@@ -191,38 +172,3 @@ def _segments(database: Database, names: list[str], total_rows: int) -> list[Seg
             )
         )
     return segments
-
-
-def _repeats(database: Database) -> Repeats | None:
-    groups = [
-        tuple(row.values())
-        for row in database.rows(
-            "select runs, passes, count(*) from cases where rule is null group by all order by all"
-        )
-    ]
-    if not groups or max(runs for runs, _, _ in groups) == 1:
-        return None
-
-    def mean(chance: Any, k: int) -> float:
-        # A case with fewer than k runs, such as one that was never answered, counts with the runs it has.
-        return float(sum(chance(runs, passes, min(k, runs)) * count for runs, passes, count in groups) / cases)
-
-    cases = sum(count for _, _, count in groups)
-    usual_runs = max(
-        {runs for runs, _, _ in groups},
-        key=lambda size: (size > 1, sum(count for runs, _, count in groups if runs == size), size),
-    )
-    ks = sorted({*range(1, min(usual_runs, _MAX_K) + 1), usual_runs})
-    always = sum(count for runs, passes, count in groups if passes == runs)
-    never = sum(count for _, passes, count in groups if not passes)
-    flaky = database.rows(f"select * exclude (run) from {named('flaky_cases')} limit {_MAX_FLAKY_CASES}")
-    return Repeats(
-        cases,
-        always,
-        never,
-        cases - always - never,
-        mean(pass_at_k, 1),
-        {k: mean(pass_at_k, k) for k in ks},
-        {k: mean(pass_all_k, k) for k in ks},
-        flaky,
-    )

@@ -12,6 +12,7 @@ from evalbatch.checks.spelling_words import foreign_words
 from evalbatch.checks.subject import Subject, ValueCheck
 from evalbatch.values import unicode
 from evalbatch.values.column import TEXT, Values
+from evalbatch.words import first_few
 
 _NOT_PROSE = "|".join(
     [
@@ -62,14 +63,10 @@ class Spelling(ValueCheck):
                 while phrase.strip() and phrase in words:
                     words = words.replace(phrase, " · ")
             flagged = [word for word in dict.fromkeys([*found, *(also or ())]) if word.strip() and word in words]
-            named = (
+            named = [
                 f'"{word.strip()}"' + (f" ({self.variety.capitalize()}: {foreign[word]})" if word in foreign else "")
-                for word in flagged[:3]
-            )
-            return (
-                f"has {', '.join(named)}{f' and {len(flagged) - 3} more' if len(flagged) > 3 else ''}"
-                if flagged
-                else None
-            )
+                for word in flagged
+            ]
+            return f"has {first_few(named, 3)}" if named else None
 
         return subject.faults_row_by_row(fault, pl.col("found"), self._listed("allow"), self._listed("also"))

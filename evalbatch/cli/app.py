@@ -2,13 +2,14 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from evalbatch.arguments import Progress
 from evalbatch.version import __version__
 
 _PLAIN: dict[str, Any] = {"no_args_is_help": True, "rich_markup_mode": None, "pretty_exceptions_enable": False}
@@ -70,7 +71,7 @@ def print_json(data: Any) -> None:
 
 
 @contextmanager
-def progress_bar() -> Iterator[Callable[[str, float, float], None] | None]:
+def progress_bar() -> Iterator[Progress | None]:
     """A bar on stderr, if that is a terminal and the work takes a while."""
     if not sys.stderr.isatty():
         yield None

@@ -71,7 +71,7 @@ def judge_calibrate(suite: SuiteFile, rule: RuleName, as_json: AsJson = False) -
 
     Example: evalbatch judge calibrate suite.yaml polite
     """
-    from evalbatch.render.calibration import print_calibration
+    from evalbatch.render.terminal.calibration import print_calibration
 
     with progress_bar() as progress:
         calibration = evalbatch.judge_calibrate(suite, rule, progress=progress)

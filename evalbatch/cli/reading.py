@@ -36,7 +36,7 @@ def summary(
     Example: evalbatch summary --by locale --markdown
     """
     from evalbatch.render.markdown import summary_markdown
-    from evalbatch.render.terminal import print_summary
+    from evalbatch.render.terminal.summary import print_summary
 
     figures = evalbatch.open_run(run).summary(by)
     if as_json:
@@ -58,7 +58,7 @@ def failures(
     Example: evalbatch failures --rule urgency
     """
     from evalbatch.analysis.failing import count_failing
-    from evalbatch.render.terminal import print_failures
+    from evalbatch.render.terminal.rows import print_failures
 
     opened = evalbatch.open_run(run)
     print_failures(opened.failures(rule, limit), opened.stored.manifest.segments, count_failing(opened.stored, rule))
@@ -85,7 +85,7 @@ def sql(
     Example: evalbatch sql "select model, avg(points) from results group by all"
     """
     from evalbatch.jobs.export import export, first_rows, print_to
-    from evalbatch.render.terminal import print_rows
+    from evalbatch.render.terminal.rows import print_rows
 
     if out:
         export(query, runs, out=out, form=form)
@@ -109,7 +109,7 @@ def compare(
 
     Example: evalbatch compare runs/monday runs/tuesday
     """
-    from evalbatch.render.terminal import print_comparison
+    from evalbatch.render.terminal.comparison import print_comparison
 
     comparison = evalbatch.compare(base, new)
     if as_json:

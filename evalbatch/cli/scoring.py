@@ -51,7 +51,7 @@ def run(
     if as_json:
         print_json(summary.to_dict())
     else:
-        from evalbatch.render.terminal import print_summary
+        from evalbatch.render.terminal.summary import print_summary
 
         print_summary(summary)
     if junit:
@@ -94,7 +94,8 @@ def scorecard_update(suite: SuiteFile, runs: Runs = None, baseline: BaselineCard
 
     Example: evalbatch scorecard update suite.yaml
     """
-    from evalbatch.render.terminal import print_summary, say
+    from evalbatch.render.terminal.console import say
+    from evalbatch.render.terminal.summary import print_summary
 
     with progress_bar() as progress:
         update = evalbatch.scorecard_update(suite, runs=runs, baseline=baseline, progress=progress)
@@ -114,7 +115,8 @@ def scorecard_check(suite: SuiteFile, baseline: BaselineCard = None) -> None:
 
     Example: evalbatch scorecard check suite.yaml --baseline main-scores.yaml
     """
-    from evalbatch.render.terminal import print_gates, say
+    from evalbatch.render.terminal.console import say
+    from evalbatch.render.terminal.summary import print_gates
 
     check = evalbatch.scorecard_check(suite, baseline=baseline)
     if check.stale:

@@ -8,8 +8,9 @@ from typing import Any
 
 import polars as pl
 
+from evalbatch.arguments import Progress
 from evalbatch.errors import EvalbatchError, UnfinishedError, first_line, import_extra
-from evalbatch.jobs.workers import Job, Progress, score_batch, unscored_batches, weight_of
+from evalbatch.jobs.workers import Job, score_batch, unscored_batches, weight_of
 from evalbatch.scoring.scorer import Scorer
 from evalbatch.sources.expectations import load_expectations
 from evalbatch.sources.slices import Task

@@ -4,13 +4,12 @@ import json
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from evalbatch.jobs.run import StrPath
+from evalbatch.arguments import Inputs, StrPath, as_patterns
 from evalbatch.scoring.prepare import extract_json, strip_reasoning, unwrap_fence
 from evalbatch.sources.survey import Sample, guess_id, guess_reply, guess_segments, path_step, sample_export
 from evalbatch.store.files import refuse_to_replace, write_atomically
@@ -20,9 +19,9 @@ from evalbatch.values import exact
 _TYPE_NAMES = {dict: "object", list: "array", str: "string", int: "number", float: "number", bool: "boolean"}
 
 
-def init(inputs: StrPath | Sequence[StrPath], *, out: StrPath = "suite.yaml", force: bool = False) -> str:
+def init(inputs: Inputs, *, out: StrPath = "suite.yaml", force: bool = False) -> str:
     """Write the suite, and return a line that says what was found."""
-    patterns = [os.fspath(each) for each in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
+    patterns = as_patterns(inputs)
     path = Path(out)
     refuse_to_replace(path, force)
     log_format, sample = sample_export(patterns)

@@ -1,6 +1,5 @@
 """Streams a query's result to a file or to stdout, so that its size does not matter."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import IO
@@ -8,6 +7,7 @@ from typing import IO
 import polars as pl
 
 from evalbatch.analysis.database import Database, resolve_query
+from evalbatch.arguments import StrPath
 from evalbatch.errors import EvalbatchError
 from evalbatch.jobs.reading import RunSource, open_runs
 from evalbatch.render.tables import write_table
@@ -20,7 +20,7 @@ Runs = RunSource | Sequence[RunSource] | None
 _FORMS = {".parquet": "parquet", ".csv": "csv", ".json": "json", ".jsonl": "jsonl", ".ndjson": "jsonl"}
 
 
-def export(query: str, runs: Runs = None, *, out: str | os.PathLike[str], form: str | None = None) -> None:
+def export(query: str, runs: Runs = None, *, out: StrPath, form: str | None = None) -> None:
     """The file appears only once it is whole."""
     path = Path(out)
     if (form := form or _FORMS.get(path.suffix.lower())) not in _FORMS.values():

@@ -16,10 +16,11 @@ from evalbatch.analysis.gates import Baseline, check_gates
 from evalbatch.analysis.pairing import Pairing, rates_of
 from evalbatch.analysis.tallies import tallies_sql
 from evalbatch.analysis.views import parquet
+from evalbatch.arguments import Progress
 from evalbatch.checks.compare import Equals
 from evalbatch.checks.options import Column
 from evalbatch.errors import InputError
-from evalbatch.jobs.workers import Progress, in_threads
+from evalbatch.jobs.workers import in_threads
 from evalbatch.scoring.names import Names, Source
 from evalbatch.scoring.scorer import Scorer
 from evalbatch.sources.files import InputFile

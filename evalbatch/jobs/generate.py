@@ -9,10 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from evalbatch.arguments import Progress, StrPath
 from evalbatch.errors import EvalbatchError, InputError, SuiteError, choices_hint
-from evalbatch.jobs.run import StrPath
 from evalbatch.jobs.watched import watched_hashes
-from evalbatch.jobs.workers import Progress
 from evalbatch.models.calls import concurrently
 from evalbatch.models.chat import Chat
 from evalbatch.models.command import Command

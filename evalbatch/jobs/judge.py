@@ -1,18 +1,17 @@
 """`judge sample` and `judge calibrate`."""
 
 import copy
-from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
 import msgspec
 import polars as pl
 
+from evalbatch.arguments import Inputs, Progress, StrPath
 from evalbatch.checks.judge import AWAITS_JUDGE, Judge
 from evalbatch.errors import EvalbatchError, InputError, choices_hint
 from evalbatch.jobs.judging import waiting_items
-from evalbatch.jobs.run import StrPath, input_files
-from evalbatch.jobs.workers import Progress
+from evalbatch.jobs.run import input_files
 from evalbatch.models.calibration import MIN_ITEMS, Calibration, measure
 from evalbatch.models.judge import CachedJudge
 from evalbatch.models.labels import blank_sheet, read_labels
@@ -39,7 +38,7 @@ def _judge_rule(suite: Suite, name: str) -> tuple[str, Judge]:
 def judge_sample(
     suite: SuiteSource,
     rule: str,
-    inputs: StrPath | Sequence[StrPath] | None = None,
+    inputs: Inputs | None = None,
     *,
     out: StrPath,
     size: int = MIN_ITEMS,

@@ -6,9 +6,9 @@ from contextlib import ExitStack, closing
 
 import polars as pl
 
+from evalbatch.arguments import Progress
 from evalbatch.checks.judge import AWAITS_JUDGE, Judge
 from evalbatch.errors import SuiteError
-from evalbatch.jobs.workers import Progress
 from evalbatch.models.calibration import require_calibration
 from evalbatch.models.judge import CachedJudge, Item, read_verdict
 from evalbatch.scoring.names import BLOCKED_FROM, reason_column, verdict_column

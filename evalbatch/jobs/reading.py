@@ -11,10 +11,11 @@ import polars as pl
 from evalbatch.analysis.database import Database, resolve_query
 from evalbatch.analysis.failing import failing_rows
 from evalbatch.analysis.summary import Summary, summarise
+from evalbatch.arguments import StrPath
 from evalbatch.errors import EvalbatchError
 from evalbatch.scoring.names import hidden_columns
 from evalbatch.store.files import write_atomically
-from evalbatch.store.manifest import RUNS, UNFINISHED, GateResult, StoredRun, finished_runs, is_run, read_run
+from evalbatch.store.manifest import RUNS, UNFINISHED, GateResult, StoredRun, all_hold, finished_runs, is_run, read_run
 from evalbatch.store.parts import scan
 from evalbatch.store.workspace import refuse_to_damage
 
@@ -52,7 +53,7 @@ class Run:
 
     @property
     def gates_hold(self) -> bool:
-        return all(gate.status != "failed" for gate in self.gates)
+        return all_hold(self.gates)
 
     def sql(self, query: str) -> pl.DataFrame:
         """DuckDB SQL over the views, a `.sql` file, or the name of a query."""
@@ -66,7 +67,7 @@ class Run:
         return failing_rows(self.stored, rule, limit)
 
 
-RunSource: TypeAlias = Run | str | os.PathLike[str]
+RunSource: TypeAlias = Run | StrPath
 
 
 def open_run(path: RunSource | None = None) -> Run:
@@ -108,9 +109,7 @@ def compare(base: RunSource, new: RunSource) -> "Comparison":
     return compare_runs(open_run(base).stored, open_run(new).stored)
 
 
-def report(
-    runs: RunSource | Sequence[RunSource] | None = None, *, out: str | os.PathLike[str], text: bool = True
-) -> Path:
+def report(runs: RunSource | Sequence[RunSource] | None = None, *, out: StrPath, text: bool = True) -> Path:
     """Write one HTML page on the newest of the runs. Without `text`, it holds no replies and no reasons."""
     from evalbatch.render.report import render_report
 

@@ -1,18 +1,17 @@
 """A run is plan, score, finish."""
 
 import logging
-import os
 import threading
-from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from datetime import UTC, datetime
 from pathlib import Path
 
 from evalbatch.analysis.database import query_engine
+from evalbatch.arguments import Inputs, Progress, StrPath, as_patterns
 from evalbatch.errors import EvalbatchError, UnfinishedError
 from evalbatch.jobs.finish import finish
 from evalbatch.jobs.reading import Run, RunSource, open_run
-from evalbatch.jobs.workers import Job, LocalWorkers, Progress, Workers
+from evalbatch.jobs.workers import Job, LocalWorkers, Workers
 from evalbatch.scoring.scorer import Scorer
 from evalbatch.sources.expectations import load_expectations
 from evalbatch.sources.files import InputFile
@@ -29,12 +28,10 @@ from evalbatch.version import __version__
 
 log = logging.getLogger("evalbatch")
 
-StrPath = str | os.PathLike[str]
-
 
 def run(
     suite: SuiteSource,
-    inputs: StrPath | Sequence[StrPath] | None = None,
+    inputs: Inputs | None = None,
     *,
     out: StrPath | None = None,
     force: bool = False,
@@ -86,8 +83,8 @@ def run(
     return Run(StoredRun(target, manifest))
 
 
-def input_files(suite: Suite, inputs: StrPath | Sequence[StrPath] | None) -> list[InputFile]:
-    given = [os.fspath(each) for each in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs or ())]
+def input_files(suite: Suite, inputs: Inputs | None) -> list[InputFile]:
+    given = as_patterns(inputs)
     if not given and not suite.input.path:
         raise EvalbatchError("There is no input: name a file after the suite, or set `input.path` in it.")
     named = [

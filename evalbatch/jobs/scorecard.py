@@ -9,16 +9,16 @@ import msgspec
 
 from evalbatch.analysis.scorecard import card_changes, card_figures, card_gates
 from evalbatch.analysis.summary import Summary
+from evalbatch.arguments import Progress, StrPath
 from evalbatch.errors import EvalbatchError, SuiteError
 from evalbatch.jobs.generate import generate
 from evalbatch.jobs.judging import Judging
-from evalbatch.jobs.run import StrPath, run
+from evalbatch.jobs.run import run
 from evalbatch.jobs.watched import watch_matches, watched_hashes
-from evalbatch.jobs.workers import Progress
 from evalbatch.models.calibration import NotCalibrated
 from evalbatch.sources.finding import find_files
 from evalbatch.store.cache import cache_folder
-from evalbatch.store.manifest import GateResult
+from evalbatch.store.manifest import GateResult, all_hold
 from evalbatch.store.scorecard import Card, Edited, read_card, write_card
 from evalbatch.suite import Suite, load_suite
 from evalbatch.suite.blocks import ScorecardFile
@@ -43,7 +43,7 @@ class Freshness:
 
     @property
     def ok(self) -> bool:
-        return not self.stale and all(gate.status != "failed" for gate in self.gates)
+        return not self.stale and all_hold(self.gates)
 
 
 def scorecard_update(
@@ -77,7 +77,7 @@ def scorecard_update(
     card = {"suite": suite.name, "runs": runs, "sources": sources, **card_figures(scored.stored, summary)}
     gates = card_gates(suite, card, before)
     write_card(path, card | {"gates": msgspec.to_builtins(gates)})
-    summary = replace(summary, gates=gates, gates_hold=all(gate.status != "failed" for gate in gates))
+    summary = replace(summary, gates=gates, gates_hold=all_hold(gates))
     return Update(path, summary, card_changes(previous, card))
 
 

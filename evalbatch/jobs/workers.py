@@ -9,14 +9,12 @@ from typing import Any, Protocol
 
 import polars as pl
 
+from evalbatch.arguments import Progress
 from evalbatch.scoring.scorer import Scorer
 from evalbatch.sources.pieces import Piece
 from evalbatch.sources.records import header_names, to_records
 from evalbatch.sources.slices import Task, read_task
 from evalbatch.store.parts import write_part
-
-# Called with what is being done, how much of it is done, and how much there is.
-Progress = Callable[[str, float, float], None]
 
 
 @dataclass(frozen=True)

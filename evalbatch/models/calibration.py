@@ -7,7 +7,7 @@ import msgspec
 
 from evalbatch.analysis.stats import cohen_kappa, wilson
 from evalbatch.checks.judge import Judge
-from evalbatch.errors import EvalbatchError, InputError
+from evalbatch.errors import EvalbatchError, InputError, refuse_newer_format
 from evalbatch.models.judge import prompt, read_verdict
 from evalbatch.models.labels import Labelled, read_labels
 from evalbatch.suite.model import data_hash
@@ -120,13 +120,9 @@ class NotCalibrated(EvalbatchError):
 
 def read_calibration(content: bytes, name: str) -> Calibration:
     try:
-        version = msgspec.json.decode(content.decode("utf-8-sig"), type=dict).get("format_version")
-        if isinstance(version, int) and version > FORMAT_VERSION:
-            raise EvalbatchError(
-                f"{name} has format version {version}, and this evalbatch reads up to {FORMAT_VERSION}."
-                " Upgrade evalbatch."
-            )
-        return msgspec.json.decode(content.decode("utf-8-sig"), type=Calibration)
+        text = content.decode("utf-8-sig")
+        refuse_newer_format(name, msgspec.json.decode(text, type=dict).get("format_version"), FORMAT_VERSION)
+        return msgspec.json.decode(text, type=Calibration)
     except ValueError as error:
         raise NotCalibrated(f"{name} is not a calibration ({error})") from None
 

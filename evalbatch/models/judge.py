@@ -3,11 +3,12 @@
 import hashlib
 import re
 import sqlite3
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
+from evalbatch.arguments import Progress
 from evalbatch.checks.judge import Judge
 from evalbatch.errors import UnfinishedError
 from evalbatch.models.calls import concurrently
@@ -83,7 +84,7 @@ class CachedJudge:
         ).fetchone()
         return found and str(found[0])
 
-    def ask(self, items: Sequence[Item], progress: Callable[[str, float, float], None] | None) -> None:
+    def ask(self, items: Sequence[Item], progress: Progress | None) -> None:
         """Afterwards every item is in the cache."""
         needed = list({self.request_hash(item): item for item in items if self.cached(item) is None}.values())
         if not needed:

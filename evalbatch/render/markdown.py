@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from evalbatch.analysis.gates import percent
 from evalbatch.analysis.summary import Summary
 from evalbatch.render import wording
 from evalbatch.render.escaping import visible
+from evalbatch.words import percent, value_label
 
 _SEGMENT_VALUES = 8
 _ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
@@ -57,35 +57,20 @@ def summary_markdown(summary: Summary) -> str:
     for segment in summary.segments:
         rows = (
             [
-                wording.value_label(value.value),
+                value_label(value.value),
                 f"{value.rows:,}",
                 wording.fail_rate(value),
                 *(wording.fail_rate(value.rules[rule.name]) for rule in summary.rules),
             ]
             for value in segment.values[:_SEGMENT_VALUES]
         )
-        blocks.append(
-            _table(
-                [f"Failure rate by {segment.name}", "Rows", "Any rule", *(rule.name for rule in summary.rules)], rows
-            )
-        )
+        header = [f"Failure rate by {segment.name}", "Rows", "Any rule", *(rule.name for rule in summary.rules)]
+        blocks.append(_table(header, rows))
         blocks.append(_literal(wording.left_out(segment, _SEGMENT_VALUES) or ""))
     if summary.repeats:
-        blocks.append(
-            _bullets(
-                [
-                    *wording.repeats_lines(summary.repeats),
-                    *(f"Flaky: {wording.flaky_case(case)}" for case in summary.repeats.flaky_cases[:5]),
-                ]
-            )
-        )
+        flaky = [f"Flaky: {wording.flaky_case(case)}" for case in summary.repeats.flaky_cases[:5]]
+        blocks.append(_bullets([*wording.repeats_lines(summary.repeats), *flaky]))
     for name, block in summary.correctors.items():
-        blocks.append(
-            _bullets(
-                [
-                    f"Corrector {name}: {wording.corrector_line(block)}",
-                    *wording.corrector_segments(block, _SEGMENT_VALUES),
-                ]
-            )
-        )
+        overall = f"Corrector {name}: {wording.corrector_line(block)}"
+        blocks.append(_bullets([overall, *wording.corrector_segments(block, _SEGMENT_VALUES)]))
     return "\n\n".join(filter(None, blocks))

@@ -11,15 +11,16 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
+from evalbatch import words
 from evalbatch.analysis.comparison import compare_runs
 from evalbatch.analysis.database import Database, named
 from evalbatch.analysis.failing import example_failures
-from evalbatch.analysis.gates import percent, segment_label
 from evalbatch.analysis.summary import Counts, summarise
-from evalbatch.render import wording
+from evalbatch.render import changes, wording
 from evalbatch.render.escaping import visible
 from evalbatch.store.manifest import StoredRun
 from evalbatch.version import __version__
+from evalbatch.words import percent, segment_label, shortened
 
 _PAGE = Path(__file__).parent / "page"
 _EXAMPLES_PER_RULE = 200
@@ -75,7 +76,8 @@ def render_report(runs: list[StoredRun], text: bool) -> str:
     return environment.get_template("report.html").render(
         summary=summary,
         wording=wording,
-        segment_label=segment_label,
+        changes=changes,
+        words=words,
         # On a square-root scale, so that a few percent still shows beside a disaster.
         heat=lambda cell: math.ceil(5 * math.sqrt(_failing(cell) / max(worst_cell, 0.05))),
         standing_out={(row["segment"], row["value"], row["rule"]) for row in summary.worst_segments},
@@ -109,7 +111,7 @@ def _top_reasons(run: StoredRun) -> dict[str, list[dict[str, Any]]]:
 
 def _examples(run: StoredRun, text: bool) -> dict[str, list[dict[str, Any]]]:
     def short(content: str | None, size: int) -> str | None:
-        return content and visible(wording.shortened(content, size), keep="\n\t")
+        return content and visible(shortened(content, size), keep="\n\t")
 
     examples: dict[str, list[dict[str, Any]]] = {}
     for rule, rows in example_failures(run, _EXAMPLES_PER_RULE).items():

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from evalbatch.errors import EvalbatchError
+from evalbatch.errors import EvalbatchError, refuse_newer_format
 from evalbatch.store.columns import KeptColumn
 
 FORMAT = "evalbatch-run"
@@ -44,6 +44,10 @@ class GateResult(msgspec.Struct):
     status: Literal["passed", "failed", "warned", "skipped"]
     detail: str
     rule: str | None = None
+
+
+def all_hold(gates: list[GateResult]) -> bool:
+    return all(gate.status != "failed" for gate in gates)
 
 
 class InputInfo(msgspec.Struct):
@@ -113,11 +117,7 @@ def read_run(folder: Path) -> StoredRun:
         problem = "does not exist" if not folder.exists() else f"has no readable {MANIFEST}"
         raise EvalbatchError(f"{folder} is not a run: it {problem}. Give a folder that `evalbatch run` wrote.")
     content = (folder / MANIFEST).read_bytes()
-    if (version := msgspec.json.decode(content, type=_Header).format_version) > FORMAT_VERSION:
-        raise EvalbatchError(
-            f"{folder} has format version {version}, and this evalbatch reads up to {FORMAT_VERSION}."
-            " Upgrade evalbatch."
-        )
+    refuse_newer_format(folder, msgspec.json.decode(content, type=_Header).format_version, FORMAT_VERSION)
     try:
         run = StoredRun(folder, msgspec.json.decode(content, type=Manifest))
     except msgspec.DecodeError as error:

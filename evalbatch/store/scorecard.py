@@ -9,7 +9,7 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
-from evalbatch.errors import EvalbatchError
+from evalbatch.errors import EvalbatchError, refuse_newer_format
 from evalbatch.store.files import write_atomically
 from evalbatch.suite.model import data_hash
 
@@ -46,10 +46,8 @@ def read_card(path: Path) -> Card:
         raise EvalbatchError(f"Cannot read the scorecard {path}: {error.strerror}.") from None
     except (YAMLError, ValueError):
         card = None
-    if isinstance(card, dict) and isinstance(version := card.get("format_version"), int) and version > FORMAT_VERSION:
-        raise EvalbatchError(
-            f"{path} has format version {version}, and this evalbatch reads up to {FORMAT_VERSION}. Upgrade evalbatch."
-        )
+    if isinstance(card, dict):
+        refuse_newer_format(path, card.get("format_version"), FORMAT_VERSION)
     with suppress(TypeError):  # keys that an edit left of mixed types cannot be sorted
         if isinstance(card, dict) and card.pop("checksum", None) == data_hash(card):
             return card

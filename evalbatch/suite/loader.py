@@ -1,6 +1,5 @@
 """Loads a suite, and turns each mistake in it into a line that says where it is and what to do."""
 
-import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,11 +8,12 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from evalbatch.arguments import StrPath
 from evalbatch.errors import SuiteError, choices_hint
 from evalbatch.suite.model import Suite
 from evalbatch.suite.yaml_document import Location, YamlDocument, read_yaml
 
-SuiteSource = Suite | str | os.PathLike[str] | Mapping[str, Any]
+SuiteSource = Suite | StrPath | Mapping[str, Any]
 
 _EXPECTED = {
     "string_type": "text",
@@ -26,7 +26,7 @@ _EXPECTED = {
 }
 
 
-def load_suite(source: SuiteSource, folder: str | os.PathLike[str] = ".") -> Suite:
+def load_suite(source: SuiteSource, folder: StrPath = ".") -> Suite:
     """From a YAML file, or from plain data whose paths are relative to `folder`."""
     if isinstance(source, Suite):
         return source

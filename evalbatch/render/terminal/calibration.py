@@ -1,9 +1,8 @@
 """What `judge calibrate` prints."""
 
-from evalbatch.analysis.gates import percent
 from evalbatch.models.calibration import Calibration
-from evalbatch.render.terminal import say, table, text
-from evalbatch.render.wording import shortened
+from evalbatch.render.terminal.console import say, table, text
+from evalbatch.words import percent, shortened
 
 _LISTED_DIFFERENCES = 20
 

@@ -1,0 +1,77 @@
+"""A comparison in words, for the terminal and the report."""
+
+from evalbatch.analysis.comparison import Change, Comparison, RuleChange, SegmentChange
+from evalbatch.words import percent, plural, segment_label
+
+
+def points_change(change: Change) -> str:
+    return "–" if change.difference is None else f"{change.difference * 100:+.1f}"
+
+
+def p_value(change: Change) -> str:
+    return "–" if change.p_value is None else "<0.0001" if change.p_value < 0.0001 else f"{change.p_value:.2g}"
+
+
+def change_word(change: RuleChange) -> str:
+    word = {"noise": "within noise", "unknown": ""}.get(change.verdict, change.verdict)
+    return ", ".join(
+        filter(None, [word, "" if change.definition == "same" or change.name is None else change.definition])
+    )
+
+
+def _moved(change: Change) -> str:
+    verb = "fell" if change.verdict == "worse" else "rose"
+    rates = f"{percent(change.base_rate)} of {change.base_rows:,} to {percent(change.new_rate)} of {change.new_rows:,}"
+    p = p_value(change)
+    return f"{change.name or 'whole rows'} {verb} from {rates} (p {p if p.startswith('<') else f'= {p}'})"
+
+
+def _in_segment(change: SegmentChange) -> str:
+    share = (
+        f", {min(change.share_of_drop, 1):.0%} of its drop"
+        if change.share_of_drop and change.verdict == "worse"
+        else ""
+    )
+    return f"{change.verdict.capitalize()} in {segment_label(change.segment, change.value)}: {_moved(change)}{share}"
+
+
+def findings(comparison: Comparison) -> list[str]:
+    """What a reader should know, most pressing first."""
+    rules = [*comparison.rules, comparison.overall]
+    worse = [change for change in comparison.segments if change.verdict == "worse"]
+    # Whole rows only repeat what a rule says, if one does.
+    worse = [change for change in worse if change.name] or worse
+    located = [change for change in worse if change.stands_out]
+    worse_rules = [rule for rule in rules if rule.verdict == "worse"]
+    lines = [_in_segment(change) for change in (located or ([] if worse_rules else worse))[:5]]
+    for rule in worse_rules:
+        if rule.traffic_mix:
+            lines.append(
+                f"Only the traffic mix changed: {_moved(rule)}, but within each {rule.traffic_mix} the rate held"
+            )
+        else:
+            lines.append(f"Worse: {_moved(rule)}")
+    lines += [f"Better: {_moved(rule)}" for rule in rules if rule.verdict == "better"]
+    lines = lines or [_in_segment(change) for change in comparison.segments if change.verdict == "better"][:3]
+    return (lines or ["No change is more than noise"]) + _differences_of_suite(comparison)
+
+
+def _differences_of_suite(comparison: Comparison) -> list[str]:
+    consequences = {"added": "", "removed": "", "redefined": ", so its rates measure different things"}
+    lines = [
+        f"The rule {rule.name} was {definition}{consequence}"
+        for definition, consequence in consequences.items()
+        for rule in comparison.rules
+        if rule.definition == definition
+    ]
+    if len(comparison.suites) > 1:
+        lines.append(f"The runs are of different suites: {' and '.join(comparison.suites)}")
+    return lines
+
+
+def pairing(comparison: Comparison) -> str:
+    return (
+        f"paired on {plural(comparison.shared_cases, 'shared case')}"
+        if comparison.paired
+        else "compared as independent samples"
+    )

@@ -1,0 +1,111 @@
+"""A run's summary and its gates."""
+
+from rich.cells import cell_len
+from rich.text import Text
+
+from evalbatch.analysis.summary import Counts, Summary
+from evalbatch.render import wording
+from evalbatch.render.terminal.console import console, say, table, text
+from evalbatch.store.manifest import GateResult
+from evalbatch.words import percent, segment_label
+
+_SEGMENT_VALUES = 8
+_FLAKY_CASES = 5
+_GATE_STYLES = {"passed": "bold green", "failed": "bold red", "warned": "bold yellow", "skipped": "dim"}
+
+
+def _count(number: int) -> Text:
+    return text(f"{number:,}", "" if number else "dim")
+
+
+def print_summary(summary: Summary) -> None:
+    say(text(summary.suite, "bold"), ": ", wording.headline(summary))
+    say(text(wording.accounting(summary), "dim"))
+    say()
+    table(
+        ["rule", "passed", "of", "rate", "95% interval", "wrong", "blocked", "no reply"],
+        (
+            [
+                text(rule.name + " (judged)" * bool(rule.judge), "bold"),
+                f"{rule.passed:,}",
+                f"{rule.rows:,}",
+                percent(rule.pass_rate),
+                text(wording.interval(rule), "dim"),
+                _count(rule.wrong),
+                _count(rule.blocked),
+                _count(rule.no_reply),
+            ]
+            for rule in summary.rules
+        ),
+    )
+    for rule in summary.rules:
+        if rule.judge:
+            say(text(wording.judge_note(rule.name, rule.judge), "dim"))
+    if any(segment.values for segment in summary.segments):
+        _print_segments(summary)
+    if summary.repeats:
+        say()
+        for line in wording.repeats_lines(summary.repeats):
+            say(line)
+        for case in summary.repeats.flaky_cases[:_FLAKY_CASES]:
+            say("  flaky: ", wording.flaky_case(case))
+        if summary.repeats.flaky > _FLAKY_CASES:
+            say(text(f"  and {summary.repeats.flaky - _FLAKY_CASES:,} more: evalbatch sql flaky_cases", "dim"))
+    for name, block in summary.correctors.items():
+        say()
+        say(text(f"Corrector {name}", "bold"), ": ", wording.corrector_line(block))
+        for line in wording.corrector_segments(block, _SEGMENT_VALUES):
+            say("  ", line)
+    if summary.gates:
+        say()
+        print_gates(summary.gates)
+        say(text(wording.verdict(summary), "bold"), f" (baseline: {summary.baseline})" if summary.baseline else "")
+
+
+def print_gates(gates: list[GateResult]) -> None:
+    for gate in gates:
+        say(
+            text(wording.GATE_WORDS[gate.status], _GATE_STYLES[gate.status]),
+            f"  {gate.name}",
+            text(f" · {gate.detail}", "dim"),
+        )
+
+
+def _print_segments(summary: Summary) -> None:
+    shown = [(segment, value) for segment in summary.segments for value in segment.values[:_SEGMENT_VALUES]]
+    labels = [segment_label(segment.name, value.value) for segment, value in shown]
+    room = console().width - max(16, *map(cell_len, labels)) - len(f"{summary.rows:,}") - 16
+    worst = {(row["segment"], row["value"], row["rule"]) for row in summary.worst_segments}
+    fitting = set()
+    for rule in sorted(
+        summary.rules, key=lambda rule: (rule.name not in {each[2] for each in worst}, -rule.wrong - rule.no_reply)
+    ):
+        if (room := room - max(cell_len(rule.name), 6) - 2) >= 0:
+            fitting.add(rule.name)
+    names = [rule.name for rule in summary.rules if rule.name in fitting]
+
+    def cell(counts: Counts, stands_out: bool = False) -> Text:
+        return text(wording.fail_rate(counts), "bold red" if stands_out else "" if counts.failed else "dim")
+
+    say()
+    table(
+        ["failure rate in", "rows", "any rule", *names],
+        (
+            [
+                label,
+                f"{value.rows:,}",
+                cell(value),
+                *(cell(value.rules[name], (segment.name, value.value, name) in worst) for name in names),
+            ]
+            for label, (segment, value) in zip(labels, shown, strict=True)
+        ),
+    )
+    notes = [wording.left_out(segment, _SEGMENT_VALUES) for segment in summary.segments]
+    if len(names) < len(summary.rules):
+        notes.append(f"{len(summary.rules) - len(names)} rules that fail less are left out")
+    for note in filter(None, notes):
+        say(text(f"{note}: evalbatch sql failures_by_segment", "dim"))
+    if summary.worst_segments:
+        say()
+    for row in summary.worst_segments:
+        say(text("Look at", "bold"), ": ", wording.worst_segment(row))
