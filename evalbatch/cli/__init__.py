@@ -48,9 +48,11 @@ def main() -> None:
     try:
         app(prog_name="evalbatch")
     except SystemExit as stop:
-        if stop.code != 130:
+        if stop.code == 130:
+            note("Interrupted. What is done is kept, and the same command resumes it.")
+        # When a reader such as `head` leaves early, Typer and Rich exit with 1, the code of a failed gate.
+        elif not isinstance(stop.__context__, BrokenPipeError):
             raise
-        note("Interrupted. What is done is kept, and the same command resumes it.")
     except EvalbatchError as error:
         note(f"Error: {error}")
     except OSError as error:

@@ -48,12 +48,6 @@ def run(
             suite, inputs, out=out, force=force, baseline=baseline, scheduler=scheduler, progress=progress
         )
     summary = scored.summary()
-    if as_json:
-        print_json(summary.to_dict())
-    else:
-        from evalbatch.render.terminal.summary import print_summary
-
-        print_summary(summary)
     if junit:
         from evalbatch.render.junit import gates_junit
         from evalbatch.store.files import write_atomically
@@ -61,6 +55,12 @@ def run(
 
         refuse_to_damage(junit, [scored.stored])
         write_atomically(junit, gates_junit(summary.suite, summary.gates))
+    if as_json:
+        print_json(summary.to_dict())
+    else:
+        from evalbatch.render.terminal.summary import print_summary
+
+        print_summary(summary)
     note(
         f"\nStored in {scored.path}."
         + (f" For the reasons: evalbatch failures{f' {out}' if out else ''}" if summary.failed else "")

@@ -1,6 +1,6 @@
 """`run.json`: what a finished run says about itself. Reading it never loads the suite or runs its code."""
 
-from contextlib import suppress
+import logging
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -10,6 +10,8 @@ import msgspec
 
 from evalbatch.errors import EvalbatchError, refuse_newer_format
 from evalbatch.store.columns import KeptColumn
+
+log = logging.getLogger("evalbatch")
 
 FORMAT = "evalbatch-run"
 FORMAT_VERSION = 1
@@ -122,18 +124,27 @@ def read_run(folder: Path) -> StoredRun:
         run = StoredRun(folder, msgspec.json.decode(content, type=Manifest))
     except msgspec.DecodeError as error:
         raise EvalbatchError(f"{folder / MANIFEST} is damaged: {error}. Score the input again.") from None
-    if len(run.parts()) != run.manifest.parts:
+    if len(parts := run.parts()) != run.manifest.parts or not all(map(_ends_as_parquet, parts)):
         raise EvalbatchError(
-            f"{folder} is damaged: results/ should hold {run.manifest.parts} Parquet file(s)."
+            f"{folder} is damaged: results/ should hold {run.manifest.parts} whole Parquet file(s)."
             " Restore it, or score the input again."
         )
     return run
 
 
+def _ends_as_parquet(path: Path) -> bool:
+    """False for a part that a copy cut short."""
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - 4))
+        return file.read() == b"PAR1"
+
+
 def finished_runs(parent: Path) -> list[StoredRun]:
     """Oldest first."""
     runs = []
-    for folder in parent.iterdir() if parent.is_dir() else ():
-        with suppress(EvalbatchError):
+    for folder in filter(is_run, parent.iterdir() if parent.is_dir() else ()):
+        try:
             runs.append(read_run(folder))
+        except EvalbatchError as error:
+            log.warning(f"Left out a run. {error}")
     return sorted(runs, key=lambda run: run.manifest.finished_at)

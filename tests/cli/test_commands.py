@@ -12,7 +12,7 @@ import polars as pl
 import pytest
 from markdown_it import MarkdownIt
 
-from tests.helpers import FIXTURES, cli_process, one_rule, write_jsonl, write_suite
+from tests.helpers import FIXTURES, cli_process, command, one_rule, write_jsonl, write_suite
 
 SHOP = FIXTURES / "examples/shop/suite.yaml"
 HOSTILE = ["</script><img src=x>", "[/bold]", "\x1b[31m\x9b", "=1+1", "a|b\n# c", "[x](http://y.test) @all"]
@@ -116,3 +116,24 @@ def test_a_progress_bar_only_on_a_terminal():
     assert b"Scoring" in os.read(ours, 2**16)
     os.close(ours)
     os.close(theirs)
+
+
+def test_a_reader_that_leaves_early_is_no_failed_gate():
+    for arguments in (["run", SHOP, "--junit", "gates.xml"], ["sql", "from range(100000)", "--format", "csv"]):
+        reading, writing = os.pipe()
+        os.close(reading)
+        ended = subprocess.run(command(*arguments), stdout=writing, stderr=subprocess.PIPE, timeout=120, check=False)
+        os.close(writing)
+        assert (ended.returncode, ended.stderr) == (2, b"")
+    assert Path("gates.xml").exists()
+
+
+def test_a_run_that_was_cut_short_is_named(cli):
+    for name in ("older", "newer"):
+        cli("run", SHOP, "--out", f"runs/{name}")
+    [part] = Path("runs/newer/results").iterdir()
+    part.write_bytes(part.read_bytes()[:500])
+    named = cli("failures", "runs/newer")
+    assert (named.code, "runs/newer is damaged" in named.err) == (2, True)
+    newest = cli("summary", "--json")
+    assert (json.loads(newest.out)["run"], "runs/newer is damaged" in newest.err) == ("older", True)

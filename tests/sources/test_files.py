@@ -270,6 +270,16 @@ def test_records_in_equal_rows_out_plus_rows_filtered(seed, batch_bytes, packed)
     assert run.stored.manifest.rows + run.stored.manifest.filtered == 1 + sum(bool(line.strip()) for line in lines)
 
 
+@pytest.mark.parametrize("batch_bytes", [100_000, 2**21, 2**25])
+def test_a_large_row_group_keeps_every_row_and_its_number(batch_bytes):
+    replies = [f"{row:06}" * (200 if row % 7 else 1) for row in range(4001)]
+    pl.DataFrame({"reply": replies}).write_parquet("log.parquet", row_group_size=3500)
+    run = evalbatch.run(one_rule({"check": "length", "max": 6}), "log.parquet", batch_bytes=batch_bytes)
+    assert run.results.select("source_line", "reply", "rule_r").collect().rows() == [
+        (row + 1, reply, row % 7 == 0) for row, reply in enumerate(replies)
+    ]
+
+
 def test_parquet_with_unusual_types():
     identifier = "550e8400-e29b-41d4-a716-446655440000"
     duckdb.sql(
