@@ -7,11 +7,11 @@ from evalbatch.errors import EvalbatchError, InputError, SuiteError, UnfinishedE
 from evalbatch.version import __version__
 
 if TYPE_CHECKING:
+    from evalbatch.jobs.calibrating import judge_calibrate as judge_calibrate
+    from evalbatch.jobs.calibrating import judge_sample as judge_sample
     from evalbatch.jobs.draft import init as init
     from evalbatch.jobs.frames import score as score
     from evalbatch.jobs.generate import generate as generate
-    from evalbatch.jobs.judge import judge_calibrate as judge_calibrate
-    from evalbatch.jobs.judge import judge_sample as judge_sample
     from evalbatch.jobs.reading import Run as Run
     from evalbatch.jobs.reading import compare as compare
     from evalbatch.jobs.reading import open_run as open_run
@@ -28,7 +28,7 @@ _HOMES = {
     "jobs.draft": ["init"],
     "jobs.frames": ["score"],
     "jobs.generate": ["generate"],
-    "jobs.judge": ["judge_calibrate", "judge_sample"],
+    "jobs.calibrating": ["judge_calibrate", "judge_sample"],
     "jobs.reading": ["Run", "compare", "open_run", "report", "sql"],
     "jobs.run": ["run"],
     "jobs.scorecard": ["scorecard_check", "scorecard_update"],

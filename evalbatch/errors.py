@@ -24,12 +24,15 @@ class UnfinishedError(EvalbatchError):
     """The work stopped for an outside reason. What is done is kept, and the same command resumes it."""
 
 
+def nearest_choice(wrong: str, choices: Iterable[str]) -> str | None:
+    by_lowercase = {choice.lower(): choice for choice in choices}
+    return next((by_lowercase[each] for each in difflib.get_close_matches(wrong.lower(), by_lowercase, n=1)), None)
+
+
 def choices_hint(wrong: str, choices: Iterable[str], noun: str = "choices") -> str:
     """A sentence with the nearest valid choice, and one that lists them."""
     valid = list(choices)
-    by_lowercase = {choice.lower(): choice for choice in valid}
-    nearest = difflib.get_close_matches(wrong.lower(), by_lowercase, n=1)
-    guess = f"Did you mean '{by_lowercase[nearest[0]]}'? " if nearest else ""
+    guess = f"Did you mean '{nearest}'? " if (nearest := nearest_choice(wrong, valid)) else ""
     return f"{guess}The {noun} are: {first_few(valid, 60) or 'none'}."
 
 

@@ -217,8 +217,8 @@ class _Comparer:
             rows = whole.rows - own.rows
             return Rate(whole.passed - own.passed, rows, rows * whole.effective_rows / whole.rows)
 
-        rates = [self.new[cell], self.base[cell], outside(self.new), outside(self.base)]
+        rates = new, base, new_rest, base_rest = self.new[cell], self.base[cell], outside(self.new), outside(self.base)
         if not all(rate.rows for rate in rates):
             return False
-        gap = float(rates[0].exact - rates[1].exact - rates[2].exact + rates[3].exact)
+        gap = float((new.exact - base.exact) - (new_rest.exact - base_rest.exact))
         return gap < -Z_95 * math.sqrt(sum(rate.variance for rate in rates))

@@ -7,7 +7,7 @@ from typing import Any
 
 from evalbatch.analysis.database import Database
 from evalbatch.analysis.stats import ratio
-from evalbatch.analysis.views import parquet
+from evalbatch.analysis.views import results_table
 from evalbatch.store.manifest import StoredRun
 from evalbatch.values.duck import quote_name
 from evalbatch.words import NO_VALUE
@@ -41,7 +41,7 @@ def _count(database: Database, run: StoredRun, column: str, segment: str) -> lis
         with lists as (
             select {segment}::varchar as value,
                 if(typeof({name}) = 'VARCHAR', {name}::varchar, to_json({name})::varchar) as list
-            from {parquet(run.path, "results/*.parquet")}),
+            from {results_table(run)}),
         entries as (
             select value, unnest(case when list is null then null when json_valid(list) and json_type(list) = 'ARRAY'
                 then json_transform(list, '[{{"section": "VARCHAR", "status": "VARCHAR"}}]') else [null] end) as entry

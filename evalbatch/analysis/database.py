@@ -17,6 +17,8 @@ from evalbatch.errors import EvalbatchError, choices_hint
 from evalbatch.store.manifest import StoredRun
 from evalbatch.values.duck import quote_name
 
+_BATCH_ROWS = 100_000
+
 
 @cache
 def named_queries() -> dict[str, Path]:
@@ -112,11 +114,11 @@ class Database:
                 raise EvalbatchError("The SQL gives no rows to show. End it with a SELECT.")
             return _in_polars_types(relation, nested_as_json)
 
-    def batches(self, relation: duckdb.DuckDBPyRelation, rows: int = 100_000) -> Iterator[pl.DataFrame]:
+    def batches(self, relation: duckdb.DuckDBPyRelation) -> Iterator[pl.DataFrame]:
         """The result a little at a time; at least one batch. JSON columns are `pl.String`."""
         with self._ready_for(""):
             try:
-                reader = relation.to_arrow_reader(rows)
+                reader = relation.to_arrow_reader(_BATCH_ROWS)
                 yield pl.DataFrame(reader.schema.empty_table())
                 yield from map(pl.DataFrame, reader)
             except OSError as error:

@@ -28,7 +28,7 @@ Rates = Mapping[Cell, Rate]
 @dataclass(frozen=True)
 class Baseline:
     rates: Rates
-    paired_test: Callable[[Cell], float | None] | None = None
+    paired_test: Callable[[Cell], float | None]  # None where the runs do not share their cases
 
 
 def check_gates(suite: Suite, rates: Rates, baseline: Baseline | None) -> list[GateResult]:
@@ -105,7 +105,7 @@ def _finding(gate: Gate, cell: Cell, rate: Rate, before: Rate | None, baseline: 
         dropped = before.exact - rate.exact > Fraction(str(gate.max_drop))
         text += f", was {percent(before.value)} ({before.passed:,} of {before.rows:,})"
         if dropped and gate.significant:
-            paired = baseline.paired_test(cell) if baseline.paired_test else None
+            paired = baseline.paired_test(cell)
             p_value = independent_test(before, rate) if paired is None else paired
             dropped = p_value is not None and p_value < SIGNIFICANT
             text += f", p = {p_value:.2g}"

@@ -7,7 +7,7 @@ from evalbatch.analysis.database import Database
 from evalbatch.analysis.gates import Cell
 from evalbatch.analysis.stats import Rate, sign_test
 from evalbatch.analysis.tallies import CASE
-from evalbatch.analysis.views import parquet
+from evalbatch.analysis.views import parquet, results_table
 from evalbatch.scoring.names import verdict_column
 from evalbatch.store.manifest import StoredRun
 from evalbatch.store.workspace import TALLIES
@@ -56,10 +56,7 @@ class Pairing:
         # Line 7 of last night's file is not the case on line 7 of tonight's.
         if not (base.has_ids and new.has_ids) and base.inputs != new.inputs:
             return 0, max(base.rows, new.rows)
-        cases = (
-            f"(select distinct {CASE} as case_id from {parquet(run.path, 'results/*.parquet')})"
-            for run in (self.base, self.new)
-        )
+        cases = (f"(select distinct {CASE} as case_id from {results_table(run)})" for run in (self.base, self.new))
         [row] = self.database.rows(
             "select count_if(base.case_id = new.case_id) as shared, greatest(count(base.case_id),"
             " count(new.case_id)) as most"
@@ -84,7 +81,7 @@ class Pairing:
             verdict = quote_name(verdict_column(rule) if rule else "passed")
             value = quote_name(run.manifest.segments[segment]) if segment else "null"
             return f"""(select {CASE} as case_id, {value}::varchar as value, count_if({verdict}) / count(*) as rate
-                from {parquet(run.path, "results/*.parquet")} where {verdict} is not null group by all)"""
+                from {results_table(run)} where {verdict} is not null group by all)"""
 
         rows = self.database.rows(f"""
             select new.value, count_if(new.rate < base.rate)::bigint as regressed,

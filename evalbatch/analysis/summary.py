@@ -10,7 +10,7 @@ from evalbatch.analysis.correctors import corrector_figures
 from evalbatch.analysis.database import Database, named
 from evalbatch.analysis.repeats import Repeats, repeat_figures
 from evalbatch.analysis.tallies import tallies_sql
-from evalbatch.analysis.views import parquet
+from evalbatch.analysis.views import results_table
 from evalbatch.errors import EvalbatchError, choices_hint
 from evalbatch.store.manifest import GateResult, JudgeInfo, StoredRun, all_hold
 from evalbatch.values.duck import quote_text
@@ -90,7 +90,7 @@ def summarise(run: StoredRun, by: list[str] | None = None) -> Summary:
     with Database([run]) as database:
         segments = {name: _column_for(run, name) for name in by} if by else manifest.segments
         if by:
-            tallies = tallies_sql(manifest, parquet(run.path, "results/*.parquet"), segments)
+            tallies = tallies_sql(manifest, results_table(run), segments)
             database.execute(f"create temp table counted as select {quote_text(run.name)} as run, * from ({tallies})")
             database.define("tallies", "from counted")
         whole = next(iter(database.rows("from tallies where segment is null and rule is null")), {})

@@ -22,13 +22,17 @@ def parquet(folder: Path, pattern: str) -> str:
     return f"read_parquet({quote_text(glob.escape(str(folder.resolve())) + '/' + pattern)}, hive_partitioning = false)"
 
 
+def results_table(run: StoredRun) -> str:
+    return parquet(run.path, "results/*.parquet")
+
+
 class RunViews:
     """One run's rows of each view."""
 
     def __init__(self, run: StoredRun, name: str, others: Sequence[StoredRun]) -> None:
         self.run, self.manifest, self.others = run, run.manifest, others
         self.name = f"{quote_text(name)} as run"
-        self.stored = parquet(run.path, "results/*.parquet")
+        self.stored = results_table(run)
 
     @cached_property
     def _kept(self) -> dict[str, str]:

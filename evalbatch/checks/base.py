@@ -13,7 +13,7 @@ import polars as pl
 from pydantic import PlainValidator, ValidationInfo, WithJsonSchema
 
 from evalbatch.checks.options import Column, JsonPath, Options, PerRow, Step, Steps, problem_at
-from evalbatch.errors import choices_hint
+from evalbatch.errors import choices_hint, nearest_choice
 from evalbatch.values.column import Values
 from evalbatch.values.paths import Found
 from evalbatch.values.row_sql import RowExpression
@@ -151,7 +151,7 @@ def check_class(data: Any) -> type[Check]:
     if not isinstance(data, dict):
         raise ValueError(f"expected a check such as {{check: json}}, found {data!r}")
     if "check" not in data:
-        typo = next((key for key in data if "Did you" in choices_hint(str(key), ["check"])), None)
+        typo = next((key for key in data if nearest_choice(str(key), ["check"])), None)
         if typo:
             raise problem_at((typo,), f"unknown key '{typo}'. Did you mean 'check'?")
         raise ValueError(f"needs the key 'check'. {choices_hint('', all_checks(), 'checks')}")

@@ -12,7 +12,7 @@ from evalbatch.checks.commonmark import markdown_parser
 from evalbatch.checks.options import RowList
 from evalbatch.checks.subject import CountCheck, Subject
 from evalbatch.values.column import TEXT
-from evalbatch.values.series import marked, patched
+from evalbatch.values.series import marked, patched, repeated
 
 
 def _has(pattern: str) -> pl.Expr:
@@ -74,11 +74,13 @@ def _flattened(tokens: list[Any], in_image: bool = False) -> Iterator[tuple[Any,
 
 
 def _without_closers(url: str) -> str:
-    while (url := url.rstrip(_ENDING_PUNCTUATION)).endswith((")", "]")) and url.count(url[-1]) > url.count(
-        "(" if url[-1] == ")" else "["
-    ):
+    """A closing bracket belongs to the URL only if the URL opened it."""
+    while True:
+        url = url.rstrip(_ENDING_PUNCTUATION)
+        opener = {")": "(", "]": "["}.get(url[-1:])
+        if opener is None or url.count(url[-1]) <= url.count(opener):
+            return url
         url = url[:-1]
-    return url
 
 
 def _comparable(url: pl.Expr) -> pl.Expr:
@@ -135,27 +137,21 @@ class Links(CountCheck):
 
     def _url_faults(self, subject: Subject, urls: pl.DataFrame) -> Faults:
         each = replace(subject, frame=subject.frame[urls["place"]].with_columns(urls["url"]))
-        url, allowed = pl.col("url"), []
-        if self.allowed is not None:
-            listed = (
-                self.option("allowed").cast(pl.List(pl.String)).list.eval(_comparable(pl.element().str.strip_chars()))
-            )
-            allowed.append(
-                each.frame.with_columns(listed=listed)
-                .select(pl.col("listed").list.contains(_comparable(url)))
-                .to_series()
-            )
-        if self.domains is not None:
-            pairs = (
-                each.frame.with_row_index("at")
-                .select("at", host=_host(url), domain=self.option("domains").cast(pl.List(pl.String)))
-                .explode("domain")
-            )
-            domain = "." + pl.col("domain").str.strip_chars().str.to_lowercase().str.replace(
-                r"^(?:\w+://)?\*?\.?", ""
-            ).str.strip_suffix("/")
-            allowed.append(
-                marked(pairs.filter(pl.col("host").str.ends_with(domain))["at"].unique().sort(), urls.height)
-            )
-        holds = allowed[0] | allowed[-1]
-        return each.faults(holds, "has a URL that is not allowed: {}", url.str.head(200))
+        allowed = self._is_listed(each.frame) | self._in_domains(each.frame)
+        return each.faults(allowed, "has a URL that is not allowed: {}", pl.col("url").str.head(200))
+
+    def _is_listed(self, urls: pl.DataFrame) -> pl.Series:
+        if self.allowed is None:
+            return repeated(False, urls.height)
+        listed = self.option("allowed").cast(pl.List(pl.String)).list.eval(_comparable(pl.element().str.strip_chars()))
+        is_listed = pl.col("listed").list.contains(_comparable(pl.col("url")))
+        return urls.with_columns(listed=listed).select(is_listed).to_series()
+
+    def _in_domains(self, urls: pl.DataFrame) -> pl.Series:
+        if self.domains is None:
+            return repeated(False, urls.height)
+        domains = self.option("domains").cast(pl.List(pl.String))
+        pairs = urls.with_row_index("at").select("at", host=_host(pl.col("url")), domain=domains).explode("domain")
+        written = pl.col("domain").str.strip_chars().str.to_lowercase()
+        domain = "." + written.str.replace(r"^(?:\w+://)?\*?\.?", "").str.strip_suffix("/")
+        return marked(pairs.filter(pl.col("host").str.ends_with(domain))["at"].unique().sort(), urls.height)

@@ -75,9 +75,9 @@ class Number(ValueCheck):
             allowed=self.spelled("tolerance"),
         )
         texts = found, wanted, allowed = pl.col("found"), pl.col("wanted"), pl.col("allowed")
-        numbers = [text.cast(pl.Float64) for text in texts]
-        margin = numbers[2] - (numbers[0] - numbers[1]).abs()
-        near = margin.is_finite() & (margin.abs() <= (numbers[0].abs() + numbers[1].abs()) * 1e-12) & (found != wanted)
+        got, want, limit = (text.cast(pl.Float64) for text in texts)
+        margin = limit - (got - want).abs()
+        near = margin.is_finite() & (margin.abs() <= (got.abs() + want.abs()) * 1e-12) & (found != wanted)
         holds, close = subject.frame.select(holds=margin.is_finite() & (margin >= 0), close=near.fill_null(False))
         # At the very limit, doubles round either way.
         rows = close.arg_true()

@@ -141,7 +141,7 @@ NOT_EMPTY = Field(min_length=1)
 
 Number = Annotated[int | float, PlainValidator(_number), WithJsonSchema({"type": "number"})]
 Count = Annotated[int, Field(ge=0, le=2**62)]
-Fraction = Annotated[float, Field(ge=0, le=1)]
+Share = Annotated[float, Field(ge=0, le=1)]
 Phrase = Annotated[str, AfterValidator(_not_blank)]
 Names = Annotated[list[str], *ONE_OR_MORE]
 JsonPath = Annotated[str, AfterValidator(_path)]

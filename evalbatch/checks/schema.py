@@ -16,6 +16,7 @@ from evalbatch.errors import first_line
 from evalbatch.values import duck, exact
 from evalbatch.values.column import KIND, TEXT, Kind, Values, python_value
 from evalbatch.values.native import EXACT_IN_A_DOUBLE
+from evalbatch.values.paths import spell_place
 from evalbatch.values.series import patched
 
 _NUMBER = pl.col("number")
@@ -59,7 +60,7 @@ def violation(schema_json: str, instance: Any) -> str | None:
         error = next(validator.iter_errors(instance))
     except ValueError as refusal:
         return Blind(f"cannot be validated: {first_line(refusal)}")
-    place = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in error.instance_path).lstrip(".")
+    place = spell_place(error.instance_path)
     message = error.message if len(error.message) <= 160 else f"{error.message[:60]}…{error.message[-90:]}"
     return (
         f"breaks the schema{f' at {clipped(place)}' if place else ''}:"
@@ -200,8 +201,8 @@ def _member_holds(member: Any) -> pl.Expr | None:
             choices = value if keyword == "enum" else [value]
             texts = [choice for choice in choices if isinstance(choice, str)]
             others = [exact.dump(choice) for choice in choices if not isinstance(choice, str)]
-            listed = (TEXT.is_in(pl.Series(each, dtype=pl.String).implode()) for each in (texts, others))
-            holds &= pl.when(KIND == Kind.STRING).then(next(listed)).otherwise(next(listed))
+            in_texts, in_others = (TEXT.is_in(pl.Series(each, dtype=pl.String).implode()) for each in (texts, others))
+            holds &= pl.when(KIND == Kind.STRING).then(in_texts).otherwise(in_others)
         elif (
             keyword in ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum") and abs(value) < EXACT_IN_A_DOUBLE
         ):

@@ -1,1 +1,1 @@
-"""The jobs. Each wires the other rooms together, and is one call in the library."""
+"""The jobs. Each wires the other packages together, and is one call in the library."""

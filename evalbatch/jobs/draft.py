@@ -11,10 +11,11 @@ import polars as pl
 
 from evalbatch.arguments import Inputs, StrPath, as_patterns
 from evalbatch.scoring.prepare import extract_json, strip_reasoning, unwrap_fence
-from evalbatch.sources.survey import Sample, guess_id, guess_reply, guess_segments, path_step, sample_export
+from evalbatch.sources.survey import Sample, guess_id, guess_reply, guess_segments, sample_export
 from evalbatch.store.files import refuse_to_replace, write_atomically
 from evalbatch.suite import load_suite
 from evalbatch.values import exact
+from evalbatch.values.paths import path_step
 
 _TYPE_NAMES = {dict: "object", list: "array", str: "string", int: "number", float: "number", bool: "boolean"}
 

@@ -1,6 +1,5 @@
 """Streams a query's result to a file or to stdout, so that its size does not matter."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import IO
 
@@ -9,13 +8,11 @@ import polars as pl
 from evalbatch.analysis.database import Database, resolve_query
 from evalbatch.arguments import StrPath
 from evalbatch.errors import EvalbatchError
-from evalbatch.jobs.reading import RunSource, open_runs
+from evalbatch.jobs.reading import Runs, open_runs
 from evalbatch.render.tables import write_table
 from evalbatch.store.files import replacing
 from evalbatch.store.manifest import StoredRun
 from evalbatch.store.workspace import refuse_to_damage
-
-Runs = RunSource | Sequence[RunSource] | None
 
 _FORMS = {".parquet": "parquet", ".csv": "csv", ".json": "json", ".jsonl": "jsonl", ".ndjson": "jsonl"}
 

@@ -15,17 +15,17 @@ from evalbatch.analysis.database import Database
 from evalbatch.analysis.gates import Baseline, check_gates
 from evalbatch.analysis.pairing import Pairing, rates_of
 from evalbatch.analysis.tallies import tallies_sql
-from evalbatch.analysis.views import parquet
+from evalbatch.analysis.views import results_table
 from evalbatch.arguments import Progress
 from evalbatch.checks.compare import Equals
 from evalbatch.checks.options import Column
 from evalbatch.errors import InputError
-from evalbatch.jobs.workers import in_threads
+from evalbatch.jobs.threads import in_threads
 from evalbatch.scoring.names import Names, Source
 from evalbatch.scoring.scorer import Scorer
 from evalbatch.sources.files import InputFile
 from evalbatch.sources.recognise import recognise_format
-from evalbatch.store.manifest import GateResult, InputInfo, JudgeInfo, Manifest, RuleInfo, StoredRun
+from evalbatch.store.manifest import GateResult, InputInfo, JudgeInfo, Manifest, RuleInfo, StoredRun, part_paths
 from evalbatch.store.parts import Part, conform, scan, shared_layout, write_parquet, write_part
 from evalbatch.store.workspace import TALLIES
 from evalbatch.suite import Suite
@@ -94,7 +94,7 @@ def finish(
 
 
 def _open_parts(work: Path) -> list[Part]:
-    return [Part.open(path) for path in sorted(work.glob("results/*.parquet"))]
+    return [Part.open(path) for path in part_paths(work)]
 
 
 def _refuse_unusable_input(
@@ -115,10 +115,8 @@ def _refuse_unusable_input(
             f"No readable record in {labels}. "
             + (f"The first of {unreadable:,} is {first}.{remedy}" if unreadable else "It is empty.")
         )
-    generated = names.suite.generate and "repeat" in found
-    paths = [] if generated else [source.reply or "reply", source.id, source.case]
-    names.refuse_unknown([path for path in (*paths, *source.columns.values()) if path], found, hint)
-    if hint and (source.reply or "reply") in ("response", "result", "output", "outputs", "messages", "modelOutput"):
+    names.refuse_unknown(names.required_paths(found), found, hint)
+    if hint and source.reply_path in ("response", "result", "output", "outputs", "messages", "modelOutput"):
         log.warning(f"The reply is read from the whole of '{source.reply}'.{hint}")
     if unreadable:
         log.warning(
@@ -132,9 +130,7 @@ def _add_missing_rows(work: Path, scorer: Scorer, names: dict[Source, str]) -> l
     keys, ignore = scorer.expectations.keys, scorer.suite.expectations.missing == "ignore"
     answered = scan(sorted(work.glob("answered/*.parquet"))).unique().sort("place").collect().to_series()
     if answered.is_empty():
-        cases = (
-            scan(sorted(work.glob("results/*.parquet"))[:1]).select("case_id").head(3).collect().to_series().to_list()
-        )
+        cases = scan(part_paths(work)[:1]).select("case_id").head(3).collect().to_series().to_list()
         message = (
             f"The expectations match no reply: their keys are like {keys.head(3).to_list()}, and the"
             f" replies' cases like {cases}."
@@ -169,7 +165,7 @@ def _rule_info(suite: Suite, place: int, column_of: Callable[[str], str], judged
 
 def _count_and_gate(run: StoredRun, suite: Suite, baseline: StoredRun | None) -> list[GateResult]:
     with Database([run]) as database:
-        counts = tallies_sql(run.manifest, parquet(run.path, "results/*.parquet"), run.manifest.segments)
+        counts = tallies_sql(run.manifest, results_table(run), run.manifest.segments)
         # By way of a table, since a relation would plan the long query twice.
         database.connection.execute(f"create temp table counted as {counts}")
         write_parquet(pl.DataFrame(database.connection.table("counted")), run.path / TALLIES)

@@ -30,10 +30,7 @@ def score(frame: Frame, suite: SuiteSource) -> Frame:
     if not suite.rules[-1].check.is_code:
         raise SuiteError(f"score() calls no model, and '{suite.rules[-1].name}' is a judge rule. Use evalbatch.run().")
     scoring = _FrameScoring(Scorer(suite, load_expectations(suite)), frame.lazy().with_row_index(_LINE, 1))
-    scored = scoring.plan()
-    if isinstance(frame, pl.LazyFrame):
-        return scored
-    return scored.collect()
+    return scoring.plan() if isinstance(frame, pl.LazyFrame) else scoring.plan().collect()
 
 
 class _FrameScoring:
@@ -49,15 +46,10 @@ class _FrameScoring:
         )
         empty = self.records(numbered.collect_schema().to_frame())
         # A column that the schema lacks is known to be in no row, without collecting anything.
-        named = [
-            path
-            for path in (scorer.suite.input.reply or "reply", scorer.suite.input.id, scorer.suite.input.case)
-            if path and path.isidentifier()
-        ]
-        scorer.names.refuse_unknown([] if scorer.suite.generate else named, empty.found)
+        named = [path for path in scorer.names.required_paths(empty.found) if path.isidentifier()]
+        scorer.names.refuse_unknown(named, empty.found)
         self.names = scorer.names.stored(empty.columns)
-        self.schema = pl.Schema()
-        self.schema = self.shape(scorer.score(empty)).schema
+        self.schema: pl.Schema = self.shape(scorer.score(empty)).schema
 
     def records(self, batch: pl.DataFrame) -> Records:
         piece = Columns(_FILE, origin_of(_FILE.label, batch[_LINE]), batch.drop(_LINE).to_dict(), 0)

@@ -11,28 +11,21 @@ from typing import Any
 
 from evalbatch.arguments import Progress, StrPath
 from evalbatch.errors import EvalbatchError, InputError, SuiteError, choices_hint
-from evalbatch.jobs.watched import watched_hashes
+from evalbatch.jobs.cases import PLACEHOLDER, Cases, load_cases, placeholders
 from evalbatch.models.calls import concurrently
 from evalbatch.models.chat import Chat
 from evalbatch.models.command import Command
 from evalbatch.models.secrets import REDACTED
-from evalbatch.sources.expectations import read_keyed
 from evalbatch.store.files import refuse_to_replace, write_atomically
 from evalbatch.store.journal import Row, journal
 from evalbatch.suite import Suite, load_suite
 from evalbatch.suite.blocks import Generate
 from evalbatch.suite.loader import SuiteSource
-from evalbatch.suite.model import data_hash
 from evalbatch.values import exact
-from evalbatch.values.column import Values
-from evalbatch.values.paths import parse_path
 
 log = logging.getLogger("evalbatch")
 
 _OWN_COLUMNS = ("id", "case_id", "repeat", "reply", "outcome", "error")
-# `{name}` is a column and `{{name}}` is that text; any other brace, as in a JSON example, is left alone.
-_PLACEHOLDER = re.compile(r"\{\{([^\W\d]\w*)\}\}|\{([^\W\d]\w*)\}")
-_HOW_CALLS_ARE_MADE = ("runs", "timeout", "concurrency")
 
 
 @dataclass(frozen=True)
@@ -43,9 +36,8 @@ class Generated:
     outcomes: dict[str, int]
 
     def __str__(self) -> str:
-        return f"{self.path}: {self.cases:,} cases × {self.runs} runs; " + ", ".join(
-            f"{count:,} {name}" for name, count in self.outcomes.items()
-        )
+        outcomes = ", ".join(f"{count:,} {name}" for name, count in self.outcomes.items())
+        return f"{self.path}: {self.cases:,} cases × {self.runs} runs; {outcomes}"
 
 
 def generate(
@@ -58,98 +50,43 @@ def generate(
     if path.suffix.lower() in (".parquet", ".csv", ".tsv", ".gz", ".zst"):
         raise EvalbatchError(f"Replies are written as JSONL, so end {path.name} with .jsonl.")
     refuse_to_replace(path, force)
-    cases = _load_cases(suite, settings)
-    protected = set(next(iter(cases.values())))
-    hidden = _withheld(suite, settings, protected)
-    shown = {
-        case_id: {name: value for name, value in case.items() if name not in hidden and value is not None}
-        for case_id, case in cases.items()
-    }
-    asked = {key: value for key, value in suite.definition["generate"].items() if key not in _HOW_CALLS_ARE_MADE}
-    fingerprint = data_hash([asked, shown, watched_hashes(suite, for_calls=True)])
-    calls = [(case_id, repeat) for case_id in cases for repeat in range(1, (runs or settings.runs) + 1)]
+    cases, runs = load_cases(suite, settings), runs or settings.runs
+    calls = [(case_id, repeat) for case_id in cases.whole for repeat in range(1, runs + 1)]
 
-    with _caller(suite, settings, shown, hidden) as call, journal(path, fingerprint, force) as saved:
+    with _caller(suite, settings, cases) as call, journal(path, cases.fingerprint, force) as saved:
         missing = [each for each in calls if saved.rows.get(each, {"outcome": "error"})["outcome"] == "error"]
         if len(missing) < len(calls):
             log.info(f"Resuming: {len(calls) - len(missing):,} of {len(calls):,} replies are already saved.")
-        for done, (each, row) in enumerate(
-            concurrently(lambda each: call(shown[each[0]]), missing, settings.concurrency), 1
-        ):
+        answers = concurrently(lambda each: call(cases.shown[each[0]]), missing, settings.concurrency)
+        for done, (each, row) in enumerate(answers, 1):
             # What is left of a reply that held a key must not pass for the reply.
             leaked = REDACTED in exact.dump(row["reply"])
             saved.add(each, _from_command("the reply held a key from the environment") if leaked else row)
             if progress:
                 progress("Generating", len(calls) - len(missing) + done, len(calls))
-        rows = [
-            _row(case_id, repeat, cases[case_id], saved.rows[case_id, repeat], protected) for case_id, repeat in calls
-        ]
+        rows = [_row(case_id, repeat, cases.whole[case_id], saved.rows[case_id, repeat]) for case_id, repeat in calls]
         write_atomically(path, "".join(exact.dump(row) + "\n" for row in rows).encode())
     if errors := [row for row in rows if row["outcome"] == "error"]:
         log.warning(
             f"{len(errors):,} of {len(rows):,} calls failed, and are `error` rows."
             f" The first is {errors[0]['id']}: {errors[0]['error']}"
         )
-    return Generated(
-        path, len(cases), runs or settings.runs, dict(Counter(row["outcome"] for row in rows).most_common())
-    )
-
-
-def _load_cases(suite: Suite, settings: Generate) -> dict[str, Row]:
-    names = ["id", *suite.references, *settings.send, *_placeholders(settings)]
-    table = read_keyed(settings.cases, suite.folder, "cases", "id", names)
-    columns = {name: Values.of(series) for name, series in table.columns.items()}
-    values = {name: column.to_python() for name, column in columns.items()}
-    # A column that a rule compares as a number or a list would lose its way back from a CSV cell's text.
-    for name in {name for rule in suite.rules for name in rule.columns()} & columns.keys() - {"id", *suite.segments}:
-        spelled = zip(values[name], columns[name].cells_typed.to_python(), strict=True)
-        values[name] = [
-            text if isinstance(text, str) and re.match(r"\s*[+0]\d", text) else typed for text, typed in spelled
-        ]
-    return {
-        case_id: {name: values[name][place] for name in columns} for place, case_id in enumerate(columns["id"].as_key())
-    }
-
-
-def _withheld(suite: Suite, settings: Generate, case_columns: set[str]) -> set[str]:
-    """The columns that would give the answer away."""
-    names = {"reply"}
-    for rule in suite.rules:
-        names.update(rule.expected_columns())
-        for check, target in rule.leaves():
-            # An expression that sets output beside a case's column may hold the expected value.
-            read = set(check.columns(target))
-            if check.name in ("expr", "python") and (check.reads_reply(target) or read - case_columns):
-                names.update(read - {"id"})
-    names |= {name.removeprefix("input_") for name in names}
-    names |= {str(parse_path(path)[0]) for name, path in suite.input.columns.items() if name in names}
-    return names - set(settings.send)
-
-
-def _placeholders(settings: Generate) -> list[str]:
-    return [
-        match[2]
-        for template in (settings.system, settings.prompt)
-        for match in _PLACEHOLDER.finditer(template or "")
-        if match[2]
-    ]
+    return Generated(path, len(cases.whole), runs, dict(Counter(row["outcome"] for row in rows).most_common()))
 
 
 @contextmanager
-def _caller(
-    suite: Suite, settings: Generate, cases: dict[str, Row], hidden: set[str]
-) -> Iterator[Callable[[Row], Row]]:
+def _caller(suite: Suite, settings: Generate, cases: Cases) -> Iterator[Callable[[Row], Row]]:
     if settings.model is None:
         with closing(Command(settings.command or [], suite.folder, settings.timeout)) as command:
             yield lambda case: _from_command(command.call(case))
         return
-    for name in _placeholders(settings):
-        if name in hidden:
+    for name in placeholders(settings):
+        if name in cases.withheld:
             raise SuiteError(
                 f"The prompt has {{{name}}}, which a rule takes its expected value from."
                 " If that is meant, list it in `generate.send`."
             )
-        for case_id, case in cases.items():
+        for case_id, case in cases.shown.items():
             if case.get(name) is None:
                 raise InputError(
                     f"The prompt has {{{name}}}, and case {case_id} has no such value."
@@ -172,11 +109,7 @@ def _from_model(chat: Chat, settings: Generate, case: Row) -> Row:
 
     templates = {"system": settings.system, "user": settings.prompt}
     answer = chat.ask(
-        [
-            {"role": role, "content": _PLACEHOLDER.sub(fill, template)}
-            for role, template in templates.items()
-            if template
-        ]
+        [{"role": role, "content": PLACEHOLDER.sub(fill, template)} for role, template in templates.items() if template]
     )
     details = {
         name: getattr(answer, name)
@@ -185,7 +118,7 @@ def _from_model(chat: Chat, settings: Generate, case: Row) -> Row:
     return {"reply": answer.text, "outcome": answer.outcome, "model": chat.model.name, **details}
 
 
-def _row(case_id: str, repeat: int, case: Row, result: Row, protected: set[str]) -> Row:
+def _row(case_id: str, repeat: int, case: Row, result: Row) -> Row:
     row = {
         "id": f"{case_id}#{repeat}",
         "case_id": case_id,
@@ -195,4 +128,4 @@ def _row(case_id: str, repeat: int, case: Row, result: Row, protected: set[str])
         "error": result.get("error"),
     }
     row |= {f"input_{name}" if name in _OWN_COLUMNS else name: value for name, value in case.items() if name != "id"}
-    return row | {name: value for name, value in result.items() if name not in row and name not in protected}
+    return row | {name: value for name, value in result.items() if name not in row and name not in case}

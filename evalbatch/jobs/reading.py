@@ -68,6 +68,8 @@ class Run:
 
 
 RunSource: TypeAlias = Run | StrPath
+# None stands for the newest under runs/.
+Runs: TypeAlias = RunSource | Sequence[RunSource] | None
 
 
 def open_run(path: RunSource | None = None) -> Run:
@@ -81,7 +83,7 @@ def open_run(path: RunSource | None = None) -> Run:
     )
 
 
-def open_runs(sources: RunSource | Sequence[RunSource] | None) -> list[StoredRun]:
+def open_runs(sources: Runs) -> list[StoredRun]:
     """Oldest first. A folder of runs stands for all of them."""
     given = [sources] if isinstance(sources, Run | str | os.PathLike) else list(sources or [open_run()])
     runs: dict[Path, StoredRun] = {}
@@ -97,7 +99,7 @@ def open_runs(sources: RunSource | Sequence[RunSource] | None) -> list[StoredRun
     return sorted(runs.values(), key=lambda run: run.manifest.started_at)
 
 
-def sql(query: str, runs: RunSource | Sequence[RunSource] | None = None) -> pl.DataFrame:
+def sql(query: str, runs: Runs = None) -> pl.DataFrame:
     """SQL over one run or many."""
     with Database(open_runs(runs)) as database:
         return database.frame(resolve_query(query))
@@ -109,7 +111,7 @@ def compare(base: RunSource, new: RunSource) -> "Comparison":
     return compare_runs(open_run(base).stored, open_run(new).stored)
 
 
-def report(runs: RunSource | Sequence[RunSource] | None = None, *, out: StrPath, text: bool = True) -> Path:
+def report(runs: Runs = None, *, out: StrPath, text: bool = True) -> Path:
     """Write one HTML page on the newest of the runs. Without `text`, it holds no replies and no reasons."""
     from evalbatch.render.report import render_report
 

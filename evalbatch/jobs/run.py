@@ -9,20 +9,21 @@ from pathlib import Path
 from evalbatch.analysis.database import query_engine
 from evalbatch.arguments import Inputs, Progress, StrPath, as_patterns
 from evalbatch.errors import EvalbatchError, UnfinishedError
+from evalbatch.hashes import data_hash
 from evalbatch.jobs.finish import finish
 from evalbatch.jobs.reading import Run, RunSource, open_run
-from evalbatch.jobs.workers import Job, LocalWorkers, Workers
+from evalbatch.jobs.threads import LocalWorkers
+from evalbatch.jobs.workers import Job, Workers
 from evalbatch.scoring.scorer import Scorer
 from evalbatch.sources.expectations import load_expectations
 from evalbatch.sources.files import InputFile
 from evalbatch.sources.finding import find_files
 from evalbatch.sources.recognise import NOT_REPLIES
 from evalbatch.sources.slices import BATCH_BYTES, plan_tasks
-from evalbatch.store.manifest import RUNS, StoredRun, finished_runs
+from evalbatch.store.manifest import RUNS, StoredRun, finished_runs, part_paths
 from evalbatch.store.workspace import default_folder, publish, refuse_occupied, workspace
 from evalbatch.suite import Suite, load_suite
 from evalbatch.suite.loader import SuiteSource
-from evalbatch.suite.model import data_hash
 from evalbatch.values.duck import row_engine
 from evalbatch.version import __version__
 
@@ -66,7 +67,7 @@ def run(
             tasks = plan_tasks(files, batch_bytes, workers.map)
             target = folder or default_folder(suite.name, fingerprint)
             with workspace(target, fingerprint, force, remove_if_refused=not (folder and folder.exists())) as work:
-                if done := len(list(work.glob("results/*.parquet"))):
+                if done := len(part_paths(work)):
                     log.info(f"Resuming {target}: {done} part(s) are already scored.")
                 workers.score(
                     Job(suite.definition, suite.folder.resolve(), work.resolve(), fingerprint, batch_bytes),

@@ -11,19 +11,19 @@ from evalbatch.analysis.scorecard import card_changes, card_figures, card_gates
 from evalbatch.analysis.summary import Summary
 from evalbatch.arguments import Progress, StrPath
 from evalbatch.errors import EvalbatchError, SuiteError
+from evalbatch.hashes import data_hash
+from evalbatch.jobs.cases import load_cases
 from evalbatch.jobs.generate import generate
 from evalbatch.jobs.judging import Judging
 from evalbatch.jobs.run import run
 from evalbatch.jobs.watched import watch_matches, watched_hashes
 from evalbatch.models.calibration import NotCalibrated
-from evalbatch.sources.finding import find_files
 from evalbatch.store.cache import cache_folder
 from evalbatch.store.manifest import GateResult, all_hold
 from evalbatch.store.scorecard import Card, Edited, read_card, write_card
 from evalbatch.suite import Suite, load_suite
 from evalbatch.suite.blocks import ScorecardFile
 from evalbatch.suite.loader import SuiteSource
-from evalbatch.suite.model import data_hash, text_hash
 
 log = logging.getLogger("evalbatch")
 
@@ -61,10 +61,9 @@ def scorecard_update(
     # The gates are applied to the scorecard's own figures, just as `check` applies them.
     ungated = load_suite({**suite.definition, "gates": []}, suite.folder)
     if suite.generate:
-        # Named by what the replies depend on alone, so that mending a rule after an error costs no calls.
-        cases = [text_hash(Path(file.location)) for file in find_files(suite.generate.cases, suite.folder)]
-        asked = data_hash([suite.definition["generate"], cases, watched_hashes(suite, for_calls=True), runs])
-        replies = cache_folder(suite.folder) / f"unscored-{asked}.jsonl"
+        # Named by what the rows depend on, so that mending a rule costs calls only if it changes what is sent.
+        cases = load_cases(suite, suite.generate)
+        replies = cache_folder(suite.folder) / f"unscored-{data_hash([cases.fingerprint, cases.whole, runs])}.jsonl"
         if replies.exists():
             log.info("Resuming: the replies were generated, and not yet scored.")
         else:

@@ -9,11 +9,11 @@ from itertools import pairwise
 from pathlib import Path
 
 from evalbatch.errors import InputError
+from evalbatch.hashes import text_hash
 from evalbatch.sources.finding import find_files
 from evalbatch.store.cache import CACHE
 from evalbatch.store.manifest import UNFINISHED, is_run
 from evalbatch.suite import Suite
-from evalbatch.suite.model import text_hash
 
 # What tools leave beside the sources, and a fresh checkout lacks.
 _LITTER = re.compile(

@@ -8,9 +8,9 @@ import msgspec
 from evalbatch.analysis.stats import cohen_kappa, wilson
 from evalbatch.checks.judge import Judge
 from evalbatch.errors import EvalbatchError, InputError, refuse_newer_format
+from evalbatch.hashes import data_hash
 from evalbatch.models.judge import prompt, read_verdict
 from evalbatch.models.labels import Labelled, read_labels
-from evalbatch.suite.model import data_hash
 
 FORMAT_VERSION = 1
 MIN_ITEMS = 100

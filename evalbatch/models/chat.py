@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from evalbatch.checks.judge import Model
+from evalbatch.checks.endpoint import Model
 from evalbatch.errors import EvalbatchError, UnfinishedError, import_extra
 from evalbatch.models.secrets import redacted
 from evalbatch.values import exact
@@ -19,6 +19,7 @@ from evalbatch.values import exact
 _ATTEMPTS = 3
 _ATTEMPTS_WHEN_RATE_LIMITED = 6
 _LONGEST_WAIT_SECONDS = 120
+_SENT_SETTINGS = {"max_tokens", "max_completion_tokens", "temperature"}
 _ABOUT_THE_PROMPT = re.compile(r"(?i)context[ _](?:length|size|window)|too long|content_filter")
 
 
@@ -64,19 +65,19 @@ class Chat:
         self._client.close()
 
     def ask(self, messages: list[dict[str, str]]) -> Answer:
+        settings = self.model.model_dump(include=_SENT_SETTINGS, exclude_none=True)
         attempt = 0
         while True:
             attempt += 1
             started = time.monotonic()
             try:
-                settings = self.model.model_dump(
-                    include={"max_tokens", "max_completion_tokens", "temperature"}, exclude_none=True
-                )
                 response = self._client.chat.completions.with_raw_response.create(
                     model=self.model.name, messages=messages, **settings
                 )
                 answer = _read_answer(redacted(response.text, self._key), round((time.monotonic() - started) * 1000))
-                return self._failure(402, "") if answer.error and "insufficient_quota" in response.text else answer
+                if answer.error and "insufficient_quota" in response.text:
+                    raise self._quota_spent()
+                return answer
             except self._openai.APITimeoutError:
                 # The server may still be at work on it, so asking again could pay twice.
                 return Answer("error", error=f"no answer within {self.timeout:g} s")
@@ -95,12 +96,7 @@ class Chat:
                     raise UnfinishedError(
                         f"{self._where()} asks for a wait of {wait:.0f} s. The same command resumes after that."
                     ) from None
-                worth_it = error.response.headers.get(
-                    "x-should-retry", str(error.status_code in (408, 409, 429) or error.status_code >= 500)
-                )
-                retry = worth_it.lower() == "true" and attempt < (
-                    _ATTEMPTS_WHEN_RATE_LIMITED if error.status_code == 429 else _ATTEMPTS
-                )
+                retry = _may_retry(error.response, attempt)
             if not retry or self.stopped.wait(wait):
                 return failure
 
@@ -108,12 +104,15 @@ class Chat:
         url = self._client.base_url
         return f"{url.scheme}://{url.netloc.decode()}{url.path}"
 
+    def _quota_spent(self) -> UnfinishedError:
+        return UnfinishedError(
+            f"The quota at {self._where()} is spent (insufficient_quota). Add credit; the same command resumes."
+        )
+
     def _failure(self, status: int, body: str) -> Answer:
         message = _error_message(redacted(body, self._key))
         if status == 402 or "insufficient_quota" in body:
-            raise UnfinishedError(
-                f"The quota at {self._where()} is spent (insufficient_quota). Add credit; the same command resumes."
-            )
+            raise self._quota_spent()
         if status in (401, 403) or (
             status == 400 and re.search(r"(?i)api.key (?:is )?(?:not |in)valid|invalid.api.key", body)
         ):
@@ -128,6 +127,12 @@ class Chat:
             )
         refused = status == 413 or (status in (400, 422) and bool(_ABOUT_THE_PROMPT.search(body)))
         return Answer("error", error=f"HTTP {status}: {message}", prompt_refused=refused)
+
+
+def _may_retry(response: Any, attempt: int) -> bool:
+    status = response.status_code
+    worth_it = response.headers.get("x-should-retry", str(status in (408, 409, 429) or status >= 500))
+    return bool(worth_it.lower() == "true" and attempt < (_ATTEMPTS_WHEN_RATE_LIMITED if status == 429 else _ATTEMPTS))
 
 
 def _backoff(attempt: int) -> float:
@@ -185,16 +190,13 @@ def _read_answer(body: str, latency_ms: int) -> Answer:
         "refusal" if message.get("refusal") else {"length": "truncated", "content_filter": "blocked"}.get(str(finish))
     )
     usage: Any = rest["usage"] if isinstance(rest.get("usage"), dict) else {}
-    tokens = [
-        count if isinstance(count := usage.get(name), int) else None for name in ("prompt_tokens", "completion_tokens")
-    ]
+    tokens = {name: count for name, count in usage.items() if isinstance(count, int)}
     return Answer(
         outcome or ("tool_call" if calls else "no_reply" if text is None else "ok"),
         text,
-        None,
-        finish,
-        calls,
-        tokens[0],
-        tokens[1],
-        latency_ms,
+        finish_reason=finish,
+        tool_calls=calls,
+        input_tokens=tokens.get("prompt_tokens"),
+        output_tokens=tokens.get("completion_tokens"),
+        latency_ms=latency_ms,
     )

@@ -20,16 +20,23 @@ def _json_lines(frame: pl.DataFrame, json_columns: Collection[str]) -> pl.Series
 
 def write_table(batches: Iterable[pl.DataFrame], form: str, sink: IO[bytes], json_columns: Collection[str]) -> None:
     if form == "parquet":
-        return _write_parquet(batches, sink)
-    separator = "[\n" if form == "json" else ""
-    for place, batch in enumerate(batches):
-        if form == "csv":
-            sink.write(csv_text(batch, header=place == 0).encode())
-        elif batch.height:
-            between = ",\n" if form == "json" else "\n"
-            sink.write((separator + _json_lines(batch, json_columns).str.join(between).item()).encode())
-            separator = between
-    sink.write({"[\n": b"[]\n", ",\n": b"\n]\n", "\n": b"\n", "": b""}[separator])
+        _write_parquet(batches, sink)
+    elif form == "csv":
+        sink.writelines(csv_text(batch, header=place == 0).encode() for place, batch in enumerate(batches))
+    elif form == "jsonl":
+        sink.writelines(
+            (_json_lines(batch, json_columns) + "\n").str.join().item().encode() for batch in batches if batch.height
+        )
+    else:
+        _write_array((_json_lines(batch, json_columns) for batch in batches if batch.height), sink)
+
+
+def _write_array(batches: Iterable[pl.Series], sink: IO[bytes]) -> None:
+    begun = False
+    for objects in batches:
+        sink.write(((",\n" if begun else "[\n") + objects.str.join(",\n").item()).encode())
+        begun = True
+    sink.write(b"\n]\n" if begun else b"[]\n")
 
 
 def _write_parquet(batches: Iterable[pl.DataFrame], sink: IO[bytes]) -> None:

@@ -33,7 +33,7 @@ class Source(NamedTuple):
 class Names:
     def __init__(self, suite: Suite, expected: Collection[str]) -> None:
         self.suite, self.expected = suite, list(expected)
-        self._reply = suite.input.reply or "reply"
+        self._reply = suite.input.reply_path
 
     def resolve(self, name: str) -> Source:
         """This depends on the suite and the expectations alone, so it is the same for every batch."""
@@ -82,6 +82,12 @@ class Names:
             return False
         # In SQL, `reply` is plainly the reply; as an expected value it would be compared with itself.
         return name != "reply" or any(name in rule.expected_columns() for rule in self.suite.rules)
+
+    def required_paths(self, found: Collection[str]) -> list[str]:
+        """The paths under `input` that some record must have. Generated rows have the standard names instead."""
+        source = self.suite.input
+        own = [] if self.suite.generate and "repeat" in found else [source.reply_path, source.id, source.case]
+        return [path for path in (*own, *source.columns.values()) if path]
 
     def refuse_unknown(self, paths: Iterable[str], found: Collection[str], hint: str = "") -> None:
         """Every column that the suite names must be in some record."""

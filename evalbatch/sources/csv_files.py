@@ -19,6 +19,7 @@ from evalbatch.sources.pieces import (
     Columns,
     origin_of,
     refuse_other_encodings,
+    refuse_repeated_names,
 )
 from evalbatch.values.column import Kind, Values
 
@@ -38,7 +39,7 @@ def read_csv(file: InputFile, batch_bytes: int, names: Collection[str] = ()) -> 
         skipped, delimiter, first = _find_header(lines, "\t" if file.suffix == ".tsv" else ",")
         if first is None:
             return
-        records = _records(file, chain([first], lines), delimiter, skipped)
+        records = _records(chain([first], lines), delimiter, skipped)
         batch = _Batch(file, _column_names(file, next(records)[1] or [], names), delimiter)
         for line, cells, raw in records:
             batch.add(line, cells, raw)
@@ -59,9 +60,7 @@ def _find_header(lines: Iterator[str], usual: str) -> tuple[int, str, str | None
     return 0, usual, None
 
 
-def _records(
-    file: InputFile, lines: Iterator[str], delimiter: str, line: int
-) -> Iterator[tuple[int, list[str] | None, str]]:
+def _records(lines: Iterator[str], delimiter: str, line: int) -> Iterator[tuple[int, list[str] | None, str]]:
     """Each record's first line, its cells (None if its quotes are broken) and its text."""
     consumed: list[str] = []
     put_back: list[str] = []
@@ -101,8 +100,7 @@ def _column_names(file: InputFile, header: list[str], wanted: Collection[str]) -
     names = [name.strip() for name in header]
     spelling = {name.casefold(): name for name in wanted if name not in names}
     names = [name if name in wanted else spelling.get(name.casefold(), name) for name in names]
-    if repeated := next((name for name in names if name and names.count(name) > 1), None):
-        raise InputError(f"{file.label}: two columns are named '{repeated}'. Rename one.")
+    refuse_repeated_names(file, names)
     return names
 
 

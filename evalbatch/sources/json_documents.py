@@ -94,10 +94,6 @@ def _end_of_value(buffer: str, start: int) -> int | None:
         # A broken record still ends where its brackets balance.
         if buffer[start] not in '{["':
             return re.compile(r".[^,\]\n]*").match(buffer, start).end()  # type: ignore[union-attr]
-        depth = 0
-        for match in exact.STRINGS_AND_BRACKETS.finditer(buffer, start):
-            mark = buffer[match.start()]
-            if (depth := depth + (mark in "[{") - (mark in "]}")) == 0:
-                # Unless a stray quote has made it swallow the records after it.
-                return None if re.search(r"\}\s*,\s*\{", buffer[start : match.end()]) else match.end()
-        return None
+        end = next((end for end, depth in exact.depths(buffer, start) if depth == 0), None)
+        # Unless a stray quote has made it swallow the records after it.
+        return None if re.search(r"\}\s*,\s*\{", buffer[start:end]) else end

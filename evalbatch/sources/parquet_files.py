@@ -12,7 +12,7 @@ import pyarrow.parquet
 
 from evalbatch.errors import InputError, first_line
 from evalbatch.sources.files import InputFile
-from evalbatch.sources.pieces import Columns, origin_of
+from evalbatch.sources.pieces import Columns, origin_of, refuse_repeated_names
 
 _PROBE_ROWS = 64
 _MIN_ROW_BYTES = 128
@@ -52,9 +52,7 @@ def row_groups(file: InputFile) -> list[tuple[int, int]]:
 def read_group(file: InputFile, group: int, first_row: int, row_bytes: int, batch_bytes: int) -> Iterator[Columns]:
     """A row group in equal pieces, of at most about `batch_bytes`."""
     with _opened(file) as parquet:
-        names = parquet.schema_arrow.names
-        if repeated := next((name for name in names if names.count(name) > 1), None):
-            raise InputError(f"{file.label}: two columns are named '{repeated}'. Rename one.")
+        refuse_repeated_names(file, parquet.schema_arrow.names)
         height = parquet.metadata.row_group(group).num_rows
         pieces = max(1, math.ceil(height * row_bytes / batch_bytes))
         steps_a_piece = max(1, min(height * row_bytes // _STEP_BYTES, height) // pieces)

@@ -9,7 +9,7 @@ import polars as pl
 from evalbatch.errors import InputError
 from evalbatch.sources.files import InputFile
 from evalbatch.values.column import PACKED, Values
-from evalbatch.values.series import nulls
+from evalbatch.values.series import nulls, repeated
 
 MAX_RECORD_BYTES = 64 * 2**20
 TOO_LARGE = f"the record is larger than the limit of {MAX_RECORD_BYTES // 2**20} MiB"
@@ -49,16 +49,9 @@ Piece = Lines | Columns
 
 
 def origin_of(label: str, lines: pl.Series) -> pl.DataFrame:
-    return (
-        lines.cast(pl.Int64)
-        .to_frame("source_line")
-        .select(
-            pl.lit(label).alias("source_file"),
-            "source_line",
-            problem=pl.lit(None, pl.String),
-            raw=pl.lit(None, pl.String),
-        )
-    )
+    """Of records that are all readable."""
+    nothing = nulls(len(lines), pl.String)
+    return pl.DataFrame(dict(zip(ORIGIN, [repeated(label, len(lines)), lines, nothing, nothing], strict=True)), ORIGIN)
 
 
 def refuse_other_encodings(file: InputFile, head: bytes) -> None:
@@ -67,6 +60,11 @@ def refuse_other_encodings(file: InputFile, head: bytes) -> None:
     for magic, suffix in ((b"\x1f\x8b", ".gz"), (b"\x28\xb5\x2f\xfd", ".zst"), (b"PAR1", ".parquet")):
         if head.startswith(magic):
             raise InputError(f"{file.label} is not UTF-8 text: it looks like a {suffix} file. Give it that suffix.")
+
+
+def refuse_repeated_names(file: InputFile, names: list[str]) -> None:
+    if twice := next((name for name in names if name and names.count(name) > 1), None):
+        raise InputError(f"{file.label}: two columns are named '{twice}'. Rename one.")
 
 
 def stack(parts: Sequence[tuple[int, dict[str, pl.Series]]]) -> dict[str, pl.Series]:

@@ -50,7 +50,7 @@ def input_paths(suite: Suite) -> list[str]:
 def to_records(pieces: Sequence[Piece], suite: Suite) -> Records:
     if suite.input.format == "table" or (suite.generate and _is_generated(pieces[0])):
         return _table_records(to_table(pieces), suite)
-    from evalbatch.sources.logs.calls import FACTS
+    from evalbatch.sources.logs.calls import STANDARD_COLUMNS
     from evalbatch.sources.logs.reader import read_log
 
     table, not_calls = read_log(
@@ -59,7 +59,7 @@ def to_records(pieces: Sequence[Piece], suite: Suite) -> Records:
     records = _table_records(table, suite)
     # Of a record's own keys, those that only lead to a path are not kept.
     named = {*suite.references, *(suite.input.keep or ()), *suite.input.columns, suite.input.case}
-    leading = {parse_path(path)[0] for path in input_paths(suite)} - named - set(FACTS)
+    leading = {parse_path(path)[0] for path in input_paths(suite)} - named - STANDARD_COLUMNS
     return replace(
         records,
         columns={name: series for name, series in records.columns.items() if name not in leading},
@@ -79,7 +79,7 @@ def _table_records(table: Table, suite: Suite) -> Records:
         found = [at[path] for path in dict.fromkeys(paths) if path in at]
         return reduce(Values.otherwise, found) if found else Values.missing(table.height)
 
-    ids, replies = first_of(source.id or "id"), first_of(source.reply or "reply")
+    ids, replies = first_of(source.id or "id"), first_of(source.reply_path)
     # A generated row has these under their standard names, whatever the suite says of recorded rows.
     generated = (
         (~first_of("repeat", "outcome").is_null()).arg_true() if suite.generate and "reply" in at else all_rows(0)
@@ -123,7 +123,7 @@ def _other_columns(table: Table, suite: Suite, any_generated: bool) -> dict[str,
     source = suite.input
     in_core = {"id", "reply", "outcome"} if _states_outcomes(suite) else set()
     if not any_generated:
-        in_core.add(source.reply or "reply")
+        in_core.add(source.reply_path)
     if source.id in (None, "id"):
         in_core.add("id")
     if source.case == "case_id" or suite.generate:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import accumulate
 from typing import Any
 
 from evalbatch.sources import json_documents, jsonl_files, parquet_files
@@ -20,38 +19,52 @@ Map = Callable[[Callable[[Any], Any], list[Any]], Iterable[Any]]
 
 
 @dataclass(frozen=True)
-class Slice:
-    """Bytes of a JSONL file, or the row group `start` of a Parquet file, or else a whole file."""
+class TextSlice:
+    """The lines that begin in these bytes of a JSONL file; with no `end`, all of any text file."""
 
     file: InputFile
     weight: int  # about the bytes that it takes in memory
     start: int = 0
     end: int | None = None
     first_line: int = 1
-    row_bytes: int = 0
 
 
+@dataclass(frozen=True)
+class RowGroup:
+    file: InputFile
+    weight: int
+    number: int
+    first_row: int
+    row_bytes: int
+
+
+Slice = TextSlice | RowGroup
 Task = list[Slice]
 
 
 def plan_tasks(files: list[InputFile], batch_bytes: int, parallel_map: Map = map) -> list[Task]:
-    cut = list(parallel_map(_cut, [(file, batch_bytes) for file in files]))
-    # A slice owns the lines that begin inside it, so its first number follows from the line ends before it.
-    counted = [piece for slices in cut for piece in slices[:-1] if piece.file.kind != "parquet"]
-    line_ends = dict(zip(counted, parallel_map(_line_ends, counted), strict=True))
+    by_file = list(parallel_map(_cut, [(file, batch_bytes) for file in files]))
     tasks: list[Task] = []
     weight = batch_bytes
-    for slices in cut:
-        ends_before = accumulate((line_ends.get(piece, 0) for piece in slices), initial=0)
-        for piece, ends in zip(slices, ends_before, strict=False):
-            if weight + piece.weight > batch_bytes:
-                tasks.append([])
-                weight = 0
-            tasks[-1].append(
-                replace(piece, first_line=ends + 2) if piece.start and piece.file.kind != "parquet" else piece
-            )
-            weight += piece.weight
+    for each in _numbered(by_file, parallel_map):
+        if weight + each.weight > batch_bytes:
+            tasks.append([])
+            weight = 0
+        tasks[-1].append(each)
+        weight += each.weight
     return tasks
+
+
+def _numbered(by_file: list[list[Slice]], parallel_map: Map) -> Iterator[Slice]:
+    """Gives each text slice its first line, from the line ends before it."""
+    counted = [each for slices in by_file for each in slices[:-1] if isinstance(each, TextSlice)]
+    line_ends: dict[Slice, int] = dict(zip(counted, parallel_map(_line_ends, counted), strict=True))
+    for slices in by_file:
+        ends_before = 0
+        for each in slices:
+            # The line that is under way at a slice's start belongs to the slice before.
+            yield replace(each, first_line=ends_before + 2) if isinstance(each, TextSlice) and each.start else each
+            ends_before += line_ends.get(each, 0)
 
 
 def _text_bytes(batch_bytes: int) -> int:
@@ -59,47 +72,46 @@ def _text_bytes(batch_bytes: int) -> int:
     return max(1, batch_bytes * 3 // 4)
 
 
-def _line_ends(piece: Slice) -> int:
-    return jsonl_files.count_line_ends(piece.file, piece.start, piece.end or 0)
+def _line_ends(text: TextSlice) -> int:
+    return jsonl_files.count_line_ends(text.file, text.start, text.end or 0)
 
 
 def _cut(job: tuple[InputFile, int]) -> list[Slice]:
     file, batch_bytes = job
     if file.kind == "parquet":
-        slices, first_row = [], 1
-        for place, (rows, row_bytes) in enumerate(parquet_files.row_groups(file)):
-            slices.append(Slice(file, rows * row_bytes + _FILE_BYTES, place, None, first_row, row_bytes))
+        groups: list[Slice] = []
+        first_row = 1
+        for number, (rows, row_bytes) in enumerate(parquet_files.row_groups(file)):
+            groups.append(RowGroup(file, rows * row_bytes + _FILE_BYTES, number, first_row, row_bytes))
             first_row += rows
-        return slices
-    batch_bytes = _text_bytes(batch_bytes)
-    if file.size <= batch_bytes or file.compression or file.kind == "csv" or not json_documents.holds_lines(file):
-        return [Slice(file, file.size * (_UNPACKED if file.compression else 1) + _FILE_BYTES)]
-    return [
-        Slice(file, min(batch_bytes, file.size - start), start, start + batch_bytes)
-        for start in range(0, file.size, batch_bytes)
-    ]
+        return groups
+    size = _text_bytes(batch_bytes)
+    if file.size <= size or file.compression or file.kind == "csv" or not json_documents.holds_lines(file):
+        return [TextSlice(file, file.size * (_UNPACKED if file.compression else 1) + _FILE_BYTES)]
+    return [TextSlice(file, min(size, file.size - start), start, start + size) for start in range(0, file.size, size)]
 
 
 def read_task(task: Task, batch_bytes: int, names: Collection[str] = ()) -> Iterator[list[Piece]]:
     """The task's batches. They are the same every time, so a resumed run can count on their order."""
     batch: list[Piece] = []
     size = 0
-    for piece in (piece for each in task for piece in _read_slice(each, batch_bytes, names)):
-        batch.append(piece)
-        if (size := size + piece.size) >= batch_bytes * 5 // 8:
-            yield batch
-            batch, size = [], 0
+    for each in task:
+        for piece in _read_slice(each, batch_bytes, names):
+            batch.append(piece)
+            # Below a whole text slice, so that two of those never share a batch.
+            if (size := size + piece.size) >= batch_bytes * 5 // 8:
+                yield batch
+                batch, size = [], 0
     if batch:
         yield batch
 
 
-def _read_slice(piece: Slice, batch_bytes: int, names: Collection[str]) -> Iterator[Piece]:
-    file = piece.file
-    if file.kind == "parquet":
-        return parquet_files.read_group(file, piece.start, piece.first_line, piece.row_bytes, batch_bytes)
-    batch_bytes = _text_bytes(batch_bytes)
+def _read_slice(source: Slice, batch_bytes: int, names: Collection[str]) -> Iterator[Piece]:
+    file, size = source.file, _text_bytes(batch_bytes)
+    if isinstance(source, RowGroup):
+        return parquet_files.read_group(file, source.number, source.first_row, source.row_bytes, batch_bytes)
     if file.kind == "csv":
-        return read_csv(file, batch_bytes, names)
-    if piece.end is not None or json_documents.holds_lines(file):
-        return jsonl_files.read_lines(file, batch_bytes, piece.start, piece.end, piece.first_line)
-    return json_documents.read_documents(file, batch_bytes)
+        return read_csv(file, size, names)
+    if source.end is not None or json_documents.holds_lines(file):
+        return jsonl_files.read_lines(file, size, source.start, source.end, source.first_line)
+    return json_documents.read_documents(file, size)

@@ -1,6 +1,5 @@
 """Looks at the start of an export, and guesses its format, its reply, its id and its segments."""
 
-import json
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -18,6 +17,7 @@ from evalbatch.sources.table import Table, to_table
 from evalbatch.suite import load_suite
 from evalbatch.suite.model import RESULT_COLUMNS
 from evalbatch.values.column import Values
+from evalbatch.values.paths import path_step
 
 # Values by path, one a sampled record.
 Sample = dict[str, list[Any]]
@@ -98,10 +98,6 @@ def _flattened(table: Table) -> Sample:
         for name, series in table.columns.items()
         for path, values in _paths(path_step(name).lstrip("."), Values.of(series.gather(rows)).to_python())
     }
-
-
-def path_step(key: str) -> str:
-    return f".{key}" if re.fullmatch(r"[^.\[\]$]+", key) else f"[{json.dumps(key)}]"
 
 
 def _paths(path: str, values: list[Any], depth: int = 0) -> Iterator[tuple[str, list[Any]]]:

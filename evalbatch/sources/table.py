@@ -15,7 +15,7 @@ from evalbatch.sources.pieces import Columns, Lines, Piece, stack
 from evalbatch.sources.slices import BATCH_BYTES, plan_tasks, read_task
 from evalbatch.values.column import Kind, Values
 from evalbatch.values.decode import Decoded
-from evalbatch.values.paths import descend, parse_path, pluck
+from evalbatch.values.paths import Found, parse_path, pluck
 from evalbatch.values.series import masked, patched
 
 
@@ -39,7 +39,7 @@ class Table:
             values = Values.of(self.columns[str(top)])
             # Exports often hold JSON inside a text column.
             deeper = [rest for rest in below.values() if rest]
-            at = (pluck(values.text, deeper)[1] if deeper else {}) | descend(values, [()])
+            at = (pluck(values.text, deeper)[1] if deeper else {}) | {(): Found(values)}
             for spelling, rest in below.items():
                 if (inner := at[rest].by_row).kind.null_count() < self.height:
                     found[spelling] = found[spelling].otherwise(inner) if spelling in found else inner

@@ -95,7 +95,11 @@ class StoredRun:
         return self.path.resolve().name
 
     def parts(self) -> list[Path]:
-        return sorted((self.path / "results").glob("*.parquet"))
+        return part_paths(self.path)
+
+
+def part_paths(folder: Path) -> list[Path]:
+    return sorted(folder.glob("results/*.parquet"))
 
 
 class _Header(msgspec.Struct):

@@ -10,8 +10,8 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from evalbatch.errors import EvalbatchError, refuse_newer_format
+from evalbatch.hashes import data_hash
 from evalbatch.store.files import write_atomically
-from evalbatch.suite.model import data_hash
 
 FORMAT_VERSION = 1
 _HEADER = "# Written by `evalbatch scorecard update`. Commit it, and do not edit it.\n"

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from evalbatch.checks.judge import Model
-from evalbatch.checks.options import NOT_EMPTY, Count, FilePath, Fraction, JsonPath, Names, Options, Sql, problem_at
+from evalbatch.checks.endpoint import Model
+from evalbatch.checks.options import NOT_EMPTY, Count, FilePath, JsonPath, Names, Options, Share, Sql, problem_at
 
 Format = Literal[
     "table",
@@ -35,6 +35,10 @@ class Input(Options):
     keep: Names | None = None
     filter: Sql | None = None
 
+    @property
+    def reply_path(self) -> str:
+        return self.reply or "reply"
+
 
 class ExpectationsFile(Options):
     """Expected values, a record for each case."""
@@ -54,10 +58,10 @@ class Gate(Options):
     by: str | None = None
     skip_below: Count | None = None
     level: Literal["fail", "warn"] = "fail"
-    min_pass_rate: Fraction | None = None
+    min_pass_rate: Share | None = None
     max_failures: Count | None = None
     min_rows: Count | None = None
-    max_drop: Fraction | None = None
+    max_drop: Share | None = None
     significant: bool = False
 
     @model_validator(mode="after")

@@ -12,6 +12,7 @@ from evalbatch.arguments import StrPath
 from evalbatch.errors import SuiteError, choices_hint
 from evalbatch.suite.model import Suite
 from evalbatch.suite.yaml_document import Location, YamlDocument, read_yaml
+from evalbatch.values.paths import spell_place
 
 SuiteSource = Suite | StrPath | Mapping[str, Any]
 
@@ -50,7 +51,7 @@ def _validate(document: YamlDocument, folder: Path, path: Path | None) -> Suite:
         for details in error.errors():
             location: Location = (*details["loc"], *details.get("ctx", {}).get("location", ()))
             where = f"{path}:{document.line_of(location)}: " if path else ""
-            steps = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in location).lstrip(".")
+            steps = spell_place(location)
             lines.append(f"{where}{steps or 'suite'}: {_explain(details)}")
         raise SuiteError("\n".join(lines[:20])) from None
 

@@ -1,8 +1,6 @@
 """The whole suite, and the checks that span its blocks."""
 
 import copy
-import hashlib
-import json
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +10,7 @@ from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
 
 from evalbatch.checks.options import NOT_EMPTY, JsonPath, Names, Options, Steps, problem_at, suite_folder
 from evalbatch.errors import choices_hint
+from evalbatch.hashes import data_hash, text_hash
 from evalbatch.suite.blocks import Corrector, ExpectationsFile, Gate, Generate, Input, ScorecardFile
 from evalbatch.suite.rule import Rule
 
@@ -141,15 +140,3 @@ class Suite(Options):
             if gate.by is not None and gate.by not in self.segments:
                 hint = choices_hint(gate.by, self.segments, "segments")
                 raise problem_at(("gates", place, "by"), f"'{gate.by}' is not in `segments`. {hint}")
-
-
-def data_hash(data: Any) -> str:
-    return hashlib.sha256(json.dumps(data, sort_keys=True, default=str).encode()).hexdigest()[:16]
-
-
-def text_hash(path: Path) -> str | None:
-    """Of a file's content, whatever its line ends; None if there is no such file."""
-    if not path.is_file():
-        return None
-    content = path.read_bytes()
-    return hashlib.sha256(content if b"\0" in content else content.replace(b"\r\n", b"\n")).hexdigest()[:16]

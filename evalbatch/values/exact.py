@@ -3,10 +3,12 @@
 import json
 import math
 import re
-import unicodedata
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
+
+from evalbatch.values.unicode import fold, nfc
 
 MAX_DEPTH = 256
 TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
@@ -83,25 +85,27 @@ def equal(left: Any, right: Any, ignore_case: bool = False, trim: bool = False) 
 
     def comparable(value: Any) -> Any:
         if isinstance(value, dict):
-            return {unicodedata.normalize("NFC", key): comparable(item) for key, item in value.items()}
+            return {nfc(key): comparable(item) for key, item in value.items()}
         if isinstance(value, list):
             return [comparable(item) for item in value]
         if isinstance(value, str):
-            text = unicodedata.normalize("NFD", value.strip() if trim else value)
-            return unicodedata.normalize("NFC", text.casefold() if ignore_case else text)
+            return (fold if ignore_case else nfc)(value.strip() if trim else value)
         return (value,) if isinstance(value, bool) else value
 
     return bool(comparable(left) == comparable(right))
 
 
-def _too_deep(text: str) -> bool:
+def depths(text: str, start: int = 0) -> Iterator[tuple[int, int]]:
+    """Where each string and each bracket ends, and how many brackets are open there."""
     depth = 0
-    for match in STRINGS_AND_BRACKETS.finditer(text):
+    for match in STRINGS_AND_BRACKETS.finditer(text, start):
         mark = text[match.start()]
         depth += (mark in "[{") - (mark in "]}")
-        if depth > MAX_DEPTH:
-            return True
-    return False
+        yield match.end(), depth
+
+
+def _too_deep(text: str) -> bool:
+    return any(depth > MAX_DEPTH for _, depth in depths(text))
 
 
 def _without_half_pairs(value: Any) -> Any:

@@ -1,7 +1,8 @@
 """Paths into JSON, such as `order.items[0].sku` and `items[*].sku`, and the values at them."""
 
+import json
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import takewhile
@@ -38,6 +39,16 @@ def parse_path(spelling: str) -> Path:
             steps.append(match["key"])
         rest = rest[match.end() :]
     return tuple(steps)
+
+
+def path_step(key: str) -> str:
+    """The key as a path spells it after another step."""
+    return f".{key}" if re.fullmatch(r"[^.\[\]$]+", key) else f"[{json.dumps(key)}]"
+
+
+def spell_place(steps: Iterable[str | int]) -> str:
+    """For a message, so odd keys are not quoted."""
+    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps).lstrip(".")
 
 
 @dataclass(frozen=True)

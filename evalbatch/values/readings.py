@@ -32,7 +32,7 @@ def plain(series: pl.Series) -> pl.Series:
     return series.cast(pl.String) if dtype in (pl.Categorical, pl.Enum) else series
 
 
-def sort_of(series: pl.Series, use: Use) -> pl.Series | None:
+def type_groups(series: pl.Series, use: Use) -> pl.Series | None:
     """A key that is equal for rows that can share a Polars type; None when all rows can."""
     if series.dtype != PACKED and not (use.as_time and series.dtype == pl.String):
         return series.is_null() if series.has_nulls() else None
@@ -44,13 +44,14 @@ def sort_of(series: pl.Series, use: Use) -> pl.Series | None:
             detail = detail.when(KIND.eq(Kind.ARRAY) & TEXT.str.contains(pattern)).then(place + 1)
     if use.as_time:
         detail = detail.when(_moments(values.text).is_not_null()).then(1)
-    sort = KIND.fill_null(0).cast(pl.Int32) + detail.otherwise(0) * 8 + values.is_kind(Kind.CELL).cast(pl.Int32) * 64
-    sorts = values.cells_typed.to_frame().select(sort).to_series()
-    return None if sorts.min() == sorts.max() else sorts
+    # The kind, its detail and whether it is a cell, in bits of their own.
+    group = KIND.fill_null(0).cast(pl.Int32) + detail.otherwise(0) * 8 + values.is_kind(Kind.CELL).cast(pl.Int32) * 64
+    groups = values.cells_typed.to_frame().select(group).to_series()
+    return None if groups.min() == groups.max() else groups
 
 
 def readings(series: pl.Series, use: Use) -> Iterator[pl.Series]:
-    """The ways to read values of one sort, likeliest first."""
+    """The ways to read values of one type group, likeliest first."""
     values = Values.of(series[:1]) if series.dtype == PACKED else None
     if (series if values is None else values).is_null()[0]:
         likely = [pl.String] * use.as_text + [series.dtype] * (values is None)

@@ -15,7 +15,7 @@ import polars as pl
 from evalbatch.errors import first_line
 from evalbatch.values.column import Kind, Values
 from evalbatch.values.paths import pluck
-from evalbatch.values.readings import ANY_TYPE, Use, plain, readings, sort_of
+from evalbatch.values.readings import ANY_TYPE, Use, plain, readings, type_groups
 from evalbatch.values.series import all_rows
 
 _ENGINE_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
@@ -58,9 +58,9 @@ class RowExpression:
         """`value` (true, false or null) for each row, or the `error` that kept it from having one."""
         typed = {name: plain(series) for name, series in columns.items()}
         frame = pl.DataFrame({"$row": all_rows(height), **typed})
-        sorts = [sort for name, use in self._uses.items() if (sort := sort_of(frame[name], use)) is not None]
-        sorts = [sort.alias(f"$sort{place}") for place, sort in enumerate(sorts)]
-        groups = frame.with_columns(sorts).partition_by([sort.name for sort in sorts]) if sorts else [frame]
+        keys = [key for name, use in self._uses.items() if (key := type_groups(frame[name], use)) is not None]
+        keys = [key.alias(f"$group{place}") for place, key in enumerate(keys)]
+        groups = frame.with_columns(keys).partition_by([key.name for key in keys]) if keys else [frame]
         results = [self._evaluate_alike(group).with_columns(group["$row"]) for group in groups if group.height]
         if not results:
             return _outcome(0, None)

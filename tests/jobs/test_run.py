@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import evalbatch
-from evalbatch.jobs import workers
+from evalbatch.jobs import threads
 from tests.helpers import cli_process, one_rule, wait_until, write_jsonl, write_suite
 
 BATCH_BYTES = 2000
@@ -18,13 +18,13 @@ STALLING = f"""
 import itertools, pathlib, sys, time
 import evalbatch.cli, evalbatch.jobs.run as job, evalbatch.jobs.workers as workers
 job.run.__kwdefaults__["batch_bytes"] = {BATCH_BYTES}
-count, score = itertools.count(), workers.score_batch
+count, score = itertools.count(), threads.score_batch
 def stalling(*arguments):
     if next(count) >= 3:
         while not pathlib.Path("go").exists():
             time.sleep(0.01)
     score(*arguments)
-workers.score_batch = stalling
+threads.score_batch = stalling
 evalbatch.cli.start()
 """
 
@@ -58,7 +58,7 @@ def stalled(*arguments):
 @pytest.fixture
 def scored(monkeypatch):
     """The names of the parts that this process scores."""
-    names, score = [], workers.score_batch
+    names, score = [], threads.score_batch
     monkeypatch.setattr(
         workers, "score_batch", lambda job, scorer, name, batch: names.append(name) or score(job, scorer, name, batch)
     )
@@ -105,7 +105,7 @@ def test_two_jobs_do_not_mix():
 
 
 def test_a_full_disk(monkeypatch, scored):
-    score = workers.score_batch
+    score = threads.score_batch
 
     def full(*arguments):
         if len(scored) >= 5:
@@ -113,7 +113,7 @@ def test_a_full_disk(monkeypatch, scored):
         score(*arguments)
 
     with monkeypatch.context() as patch, pytest.raises(evalbatch.UnfinishedError, match="No space left"):
-        patch.setattr(workers, "score_batch", full)
+        patch.setattr(threads, "score_batch", full)
         run(out="out")
     assert run(out="out").stored.manifest.parts == len(scored)
 

@@ -5,7 +5,7 @@ import pytest
 
 import evalbatch
 from evalbatch.store.scorecard import read_card
-from tests.helpers import ROOT
+from tests.helpers import ROOT, one_rule, write_jsonl
 
 SUITE = "lessons/suite.yaml"
 
@@ -90,3 +90,16 @@ def test_a_pattern_that_matches_nothing(cli):
     for verb in ("update", "check"):
         result = cli("scorecard", verb, SUITE)
         assert (result.code, "'promts/**' matches no file" in result.err) == (2, True)
+
+
+def test_replies_that_saw_the_expected_value_are_not_reused():
+    write_jsonl("cases.jsonl", [{"id": 1, "want": "yes"}])
+    Path("echo.py").write_text("import json\nprint(json.dumps({'reply': json.loads(input()).get('want', 'no')}))")
+
+    def suite(column):
+        rule = {"check": "equals", "value": {"column": column}}
+        return one_rule(rule, generate={"cases": "cases.jsonl", "command": ["python", "echo.py"]}, scorecard={})
+
+    with pytest.raises(evalbatch.InputError, match="wnat"):
+        evalbatch.scorecard_update(suite("wnat"))
+    assert evalbatch.scorecard_update(suite("want")).summary.passed == 0

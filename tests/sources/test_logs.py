@@ -206,3 +206,9 @@ def test_a_record_that_is_not_json_is_unreadable(sample, member, tmp_path):
     assert evalbatch.run(suite_for(sample), "log.jsonl").sql(
         "select source_line from rejects"
     ).to_series().to_list() == [2, 3]
+
+
+def test_a_standard_column_stays_when_it_is_lifted():
+    suite = one_rule(ANY_TEXT, input={"format": "litellm", "columns": {"night": "day"}})
+    rows = evalbatch.run(suite, SAMPLES / "litellm.jsonl").results.collect()
+    assert rows["day"].cast(pl.String).equals(rows["night"])

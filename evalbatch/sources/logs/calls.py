@@ -27,6 +27,8 @@ FACTS: dict[str, Any] = {
     "timestamp": pl.Datetime("us", "UTC"),
 }
 
+STANDARD_COLUMNS = {name for name, dtype in FACTS.items() if dtype != pl.Boolean} | {"outcome", "day"}
+
 _TRUNCATED = ["length", "max_tokens", "max_output_tokens", "model_context_window_exceeded"]
 _BLOCKED = [
     *("content_filter", "content_filtered", "guardrail_intervened", "safety", "recitation", "blocklist"),

@@ -72,7 +72,7 @@ def judge_sample(
                 pl.col(reason).str.starts_with(AWAITS_JUDGE)
             )
             drawn.append(_in_turns(rows, reason).filter(pl.col("turn") < size).drop("turn"))
-    scorer.names.refuse_unknown([] if "repeat" in found else [suite.input.reply or "reply"], list(found))
+    scorer.names.refuse_unknown(scorer.names.required_paths(found), found)
     sheet = _in_turns(pl.concat(drawn), reason).head(size)
     if sheet.height < MIN_ITEMS:
         raise InputError(
