@@ -7,6 +7,7 @@ from typing import Any
 
 from evalbatch.analysis.database import Database
 from evalbatch.analysis.stats import ratio
+from evalbatch.analysis.tallies import segment_value
 from evalbatch.analysis.views import results_table
 from evalbatch.store.manifest import StoredRun
 from evalbatch.values.duck import quote_name
@@ -28,7 +29,7 @@ def corrector_figures(database: Database, run: StoredRun) -> dict[str, dict[str,
         block["by_segment"] = {}
         for segment, segment_column in run.manifest.segments.items():
             by_value = defaultdict(list)
-            for row in _count(database, run, column, quote_name(segment_column)):
+            for row in _count(database, run, column, segment_value(run.manifest, segment_column)):
                 by_value[NO_VALUE if row["value"] is None else row["value"]].append(row)
             block["by_segment"][segment] = {value: _block(rows) for value, rows in sorted(by_value.items())}
         figures[name] = block

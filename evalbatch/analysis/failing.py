@@ -2,11 +2,12 @@
 
 import polars as pl
 
+from evalbatch.analysis.tallies import segment_value
 from evalbatch.errors import EvalbatchError, choices_hint
 from evalbatch.scoring.names import BLOCKED_FROM, HAS_REPLY, reason_column, verdict_column
 from evalbatch.store.manifest import StoredRun
 from evalbatch.store.parts import scan
-from evalbatch.values.column import Values
+from evalbatch.values import duck
 
 _IDENTITY = ("id", "case_id", "outcome", "source_file", "source_line", "reply")
 _PARTS_AT_A_TIME = 8
@@ -48,7 +49,15 @@ def failing_rows(run: StoredRun, rule: str | None, limit: int | None) -> pl.Data
 
 
 def _is_blocked(place: int) -> pl.Expr:
+    """As `tallies.is_blocked`. Polars reads the rows here, since it keeps their order and can stop early."""
     return (pl.col(BLOCKED_FROM) <= place).fill_null(False) & (pl.col("outcome") != "unreadable")
+
+
+def _segment_values(run: StoredRun, rows: pl.DataFrame) -> pl.Series:
+    """A list a row, spelled as the summary spells them."""
+    columns = list(run.manifest.segments.values())
+    values = ", ".join(segment_value(run.manifest, column) for column in columns)
+    return duck.select(rows.select(list(dict.fromkeys(["id", *columns]))), f"[{values}]::varchar[]").to_series()
 
 
 def example_failures(run: StoredRun, most: int) -> dict[str, pl.DataFrame]:
@@ -60,8 +69,7 @@ def example_failures(run: StoredRun, most: int) -> dict[str, pl.DataFrame]:
         short = [name for name, frames in found.items() if sum(frame.height for frame in frames) < most]
         for part in parts[start::stride] if short else ():
             failed = scan([part]).filter(~pl.col("passed")).collect()
-            segments = [pl.lit(Values.of(failed[column]).text) for column in run.manifest.segments.values()]
-            failed = failed.with_columns(pl.concat_list(segments or pl.lit([], pl.List(pl.String))).alias("$segments"))
+            failed = failed.with_columns(_segment_values(run, failed).alias("$segments"))
             for place, name in enumerate(found):
                 own = failed.lazy().filter(~pl.col(verdict_column(name)) & ~(_is_blocked(place) & pl.col(HAS_REPLY)))
                 own = own.select(

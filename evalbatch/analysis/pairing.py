@@ -6,7 +6,7 @@ from functools import cached_property
 from evalbatch.analysis.database import Database
 from evalbatch.analysis.gates import Cell
 from evalbatch.analysis.stats import Rate, sign_test
-from evalbatch.analysis.tallies import CASE
+from evalbatch.analysis.tallies import CASE, segment_value
 from evalbatch.analysis.views import parquet, results_table
 from evalbatch.scoring.names import verdict_column
 from evalbatch.store.manifest import StoredRun
@@ -79,7 +79,7 @@ class Pairing:
     def _flips_by_value(self, rule: str | None, segment: str | None) -> dict[str | None, Flips]:
         def cases(run: StoredRun) -> str:
             verdict = quote_name(verdict_column(rule) if rule else "passed")
-            value = quote_name(run.manifest.segments[segment]) if segment else "null"
+            value = segment_value(run.manifest, run.manifest.segments[segment]) if segment else "null"
             return f"""(select {CASE} as case_id, {value}::varchar as value, count_if({verdict}) / count(*) as rate
                 from {results_table(run)} where {verdict} is not null group by all)"""
 

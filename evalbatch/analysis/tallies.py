@@ -24,11 +24,23 @@ def is_blocked(place: int) -> str:
     return f"(coalesce({BLOCKED_FROM} <= {place}, false) and outcome <> 'unreadable')"
 
 
+def segment_value(manifest: Manifest, column: str, held_in: str | None = None) -> str:
+    """SQL for a column's value as text. One odd row may change a column's type, and must not rename its values."""
+    value = held_in or quote_name(column)
+    text, whole_number = f"{value}::varchar", rf"regexp_replace({value}::varchar, '^(-?\d+)\.0$', '\1')"
+    if any(each.stored_as == column and each.encoding == "mixed" for each in manifest.columns):
+        return f"""if(starts_with({text}, '"') and json_valid({text}), {text} ->> '$', {whole_number})"""
+    return f"if(typeof({value}) in ('DOUBLE', 'FLOAT'), {whole_number}, {text})"
+
+
 def tallies_sql(manifest: Manifest, stored: str, segments: dict[str, str]) -> str:
     """A row for each rule and segment value. A null `rule` is whole rows, and a null `segment` is all rows."""
     sized = "select *, rows::double as size from counts"
     if manifest.cases_repeat:
-        places = [("null", "null"), *((quote_text(name), quote_name(column)) for name, column in segments.items())]
+        places = [
+            ("null", "null"),
+            *((quote_text(name), segment_value(manifest, column)) for name, column in segments.items()),
+        ]
         clusters = " union all ".join(_cluster_sums(manifest, stored, *place) for place in places)
         sized = f"""
             select counts.*, {_CLUSTERED_SIZE} as size from counts join ({clusters}) clusters
@@ -67,7 +79,10 @@ def _counts(manifest: Manifest, stored: str, segments: dict[str, str]) -> str:
             f"({quote_text(rule.name)}, {place}, rows_{place}, passed_{place},"
             f" if({blocked} and not {no_reply}, {failed}, 0), if({no_reply}, {failed}, 0), total - rows_{place})"
         )
-    places = [("null", "null"), *((quote_text(name), f"segment_{place}") for place, name in enumerate(segments))]
+    places = [("null", "null")] + [
+        (quote_text(name), segment_value(manifest, column, f"segment_{place}"))
+        for place, (name, column) in enumerate(segments.items())
+    ]
     spelled_places = ", ".join(f"{{segment: {name}::varchar, value: {key}::varchar}}" for name, key in places)
     return f"""
         with cells as (

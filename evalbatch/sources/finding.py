@@ -5,8 +5,9 @@ import logging
 import os
 import re
 from collections.abc import Collection, Iterator, Sequence
+from functools import cache
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow.fs
 
@@ -21,6 +22,12 @@ _HIDDEN = re.compile(r"/(?:\.(?!\.?/)|_[^/=]*(?:/|$))")
 _WILDCARD = re.compile(r"[*?[]")
 
 
+class _Matches(NamedTuple):
+    root: str  # what the user named outright, as labels begin with it
+    named: list[InputFile]  # the one file, if that is what the pattern is
+    listed: list[InputFile]
+
+
 def find_files(
     patterns: Sequence[str], folder: Path, skip: str | None = None, others: Collection[Path] = ()
 ) -> list[InputFile]:
@@ -28,8 +35,7 @@ def find_files(
     found: dict[str, InputFile] = {}
     excluded = {os.path.realpath(path) for path in others}
     for pattern in patterns:
-        named, listed = (_remote if pattern.startswith("s3://") else _local)(pattern, folder)
-        root = _fixed_part(pattern)
+        root, named, listed = _remote(pattern) if pattern.startswith("s3://") else _local(pattern, folder)
         listed = [
             file
             for file in listed
@@ -66,8 +72,7 @@ def _of_known_types(files: list[InputFile], pattern: str) -> list[InputFile]:
     return [file for file in files if file.suffix in known]
 
 
-def _local(pattern: str, folder: Path) -> tuple[list[InputFile], list[InputFile]]:
-    """The file that the pattern names outright, or else the files that it lists."""
+def _local(pattern: str, folder: Path) -> _Matches:
     if "://" in pattern:
         raise InputError(f"{pattern}: only local paths and s3:// URLs can be read. Download it first.")
 
@@ -79,21 +84,34 @@ def _local(pattern: str, folder: Path) -> tuple[list[InputFile], list[InputFile]
     def below(label: str) -> Iterator[str]:
         if (folder / label).is_file():
             yield label
-        elif (folder / label).is_dir() and not (folder / label / "run.json").exists():
+        elif (folder / label).is_dir() and not _holds_a_run(folder / label):
             for entry in (folder / label).iterdir():
                 if not entry.name.startswith("."):
                     yield from below(f"{label}/{entry.name}")
 
-    pattern = str(Path(pattern).expanduser())
+    pattern = Path(pattern).expanduser().as_posix()
     if (folder / pattern).is_file():
-        return [describe(pattern)], []
-    if (folder / pattern).exists() and not (folder / pattern).is_dir():
+        return _Matches(pattern, [describe(pattern)], [])
+    if (folder / pattern).is_dir():
+        return _Matches("" if pattern == "." else pattern, [], [describe(label) for label in below(pattern)])
+    if (folder / pattern).exists():
         raise InputError(f"{pattern} is a pipe or a device. Input is read in slices, so save it to a file first.")
-    matches = [pattern] if (folder / pattern).is_dir() else glob.glob(pattern, root_dir=folder, recursive=True)
-    return [], [describe(label) for match in matches for label in below(match)]
+    root = _fixed_part(pattern)
+
+    @cache
+    def in_a_run(place: Path) -> bool:
+        """Below the root only: a run's parts can still be named as input."""
+        return len(place.parts) > len(Path(root).parts) and (_holds_a_run(folder / place) or in_a_run(place.parent))
+
+    matches = [each for each in glob.glob(pattern, root_dir=folder, recursive=True) if not in_a_run(Path(each).parent)]
+    return _Matches(root, [], [describe(label) for match in matches for label in below(match)])
 
 
-def _remote(url: str, _: Path) -> tuple[list[InputFile], list[InputFile]]:
+def _holds_a_run(folder: Path) -> bool:
+    return (folder / "run.json").exists() and (folder / "tallies.parquet").exists()
+
+
+def _remote(url: str) -> _Matches:
     def describe(info: Any) -> InputFile:
         return InputFile(f"s3://{info.path}", f"s3://{info.path}", info.size, str(info.mtime_ns))
 
@@ -101,7 +119,7 @@ def _remote(url: str, _: Path) -> tuple[list[InputFile], list[InputFile]]:
     prefix = _fixed_part(path)
     try:
         if prefix == path and (info := s3_bucket(url).get_file_info(path)).is_file:
-            return [describe(info)], []
+            return _Matches(url, [describe(info)], [])
         listing = s3_bucket(url).get_file_info(pyarrow.fs.FileSelector(prefix, recursive=True, allow_not_found=True))
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot list {url}: {error}. Check the bucket and the AWS_* settings.") from None
@@ -110,4 +128,5 @@ def _remote(url: str, _: Path) -> tuple[list[InputFile], list[InputFile]]:
     pattern = "".join(
         forms.get(piece, piece.replace("[!", "[^")) if at % 2 else re.escape(piece) for at, piece in enumerate(pieces)
     )
-    return [], [describe(info) for info in listing if info.is_file and re.fullmatch(f"{pattern}(?:/.*)?", info.path)]
+    listed = [describe(info) for info in listing if info.is_file and re.fullmatch(f"{pattern}(?:/.*)?", info.path)]
+    return _Matches(f"s3://{prefix}", [], listed)

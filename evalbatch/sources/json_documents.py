@@ -12,6 +12,8 @@ from evalbatch.sources.pieces import KEPT_OF_TOO_LARGE, MAX_RECORD_BYTES, TOO_LA
 from evalbatch.values import exact
 
 _HEAD_BYTES = 2**16
+# Unlike the [INFO] or the [2026-03-02] of a stray log line.
+_OPENS_AN_ARRAY = re.compile(r'\[\s*(?:[{\[\]"]|(?:null|true|false|-?[\d.]+)\s*,|$)')
 _BETWEEN_RECORDS = re.compile(r"[\s,\ufeff]*")
 _skip_value = json.JSONDecoder().raw_decode
 
@@ -25,7 +27,7 @@ def holds_lines(file: InputFile) -> bool:
     first, _, later = text.partition("\n")
     if "\r" in first.strip() and not later:
         return False  # old Mac line ends, which only the reader of documents knows
-    if re.match(r"\[\s*(?:[{\]]|$)", text):
+    if _OPENS_AN_ARRAY.match(text):
         # Whole records on the lines after it show that this is JSONL with a bad first line.
         return bool(later) and (exact.parses(first) or all(map(exact.parses, later.split("\n")[:2])))
     if first.strip() == "{" and later.lstrip().startswith('"'):

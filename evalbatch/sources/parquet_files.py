@@ -1,9 +1,8 @@
 """Reads Parquet a few rows at a time, however large its row groups are."""
 
-import math
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
 from typing import Any
 
 import polars as pl
@@ -13,11 +12,14 @@ import pyarrow.parquet
 from evalbatch.errors import InputError, first_line
 from evalbatch.sources.files import InputFile
 from evalbatch.sources.pieces import Columns, origin_of, refuse_repeated_names
+from evalbatch.values.column import Kind, Values
 
 _PROBE_ROWS = 64
 _MIN_ROW_BYTES = 128
 # Arrow grows a column by copying it, which costs little only while it is small.
 _STEP_BYTES = 2**20
+_MAX_STEP_ROWS = 4096
+_UNUSUAL_TYPE = re.compile("extension|decimal256|tz=")
 
 
 @contextmanager
@@ -25,7 +27,9 @@ def _opened(file: InputFile) -> Iterator[Any]:
     with file.open() as stream:
         try:
             source = stream if file.is_remote else file.location
-            with pyarrow.parquet.ParquetFile(source, buffer_size=2**20, pre_buffer=False) as parquet:
+            # Spark's times would wrap round as nanoseconds.
+            options = {"buffer_size": 2**20, "pre_buffer": False, "coerce_int96_timestamp_unit": "us"}
+            with pyarrow.parquet.ParquetFile(source, **options) as parquet:
                 yield parquet
         except (pyarrow.ArrowException, pl.exceptions.PolarsError, OSError) as error:
             if "AWS Error" in str(error):
@@ -50,33 +54,54 @@ def row_groups(file: InputFile) -> list[tuple[int, int]]:
 
 
 def read_group(file: InputFile, group: int, first_row: int, row_bytes: int, batch_bytes: int) -> Iterator[Columns]:
-    """A row group in equal pieces, of at most about `batch_bytes`."""
+    """In pieces of at most about `batch_bytes`, as measured: `row_bytes` is only a guess."""
+    step_rows = min(max(1, min(_STEP_BYTES, batch_bytes) // row_bytes), _MAX_STEP_ROWS)
     with _opened(file) as parquet:
         refuse_repeated_names(file, parquet.schema_arrow.names)
-        height = parquet.metadata.row_group(group).num_rows
-        pieces = max(1, math.ceil(height * row_bytes / batch_bytes))
-        steps_a_piece = max(1, min(height * row_bytes // _STEP_BYTES, height) // pieces)
-        step_rows = max(1, math.ceil(height / (pieces * steps_a_piece)))
         steps = parquet.iter_batches(step_rows, row_groups=[group], use_threads=False)
-        while batches := list(islice(steps, steps_a_piece)):
-            table = pyarrow.Table.from_batches(batches)
+        while True:
+            taken, size = [], 0
+            while size < batch_bytes and (step := next(steps, None)) is not None:
+                taken.append(step)
+                size += max(step.nbytes, step.num_rows * _MIN_ROW_BYTES)
+            if not taken:
+                return
+            table = pyarrow.Table.from_batches(taken)
             rows = pl.int_range(first_row, first_row + table.num_rows, eager=True)
-            yield Columns(file, origin_of(file.label, rows), _columns(table), table.nbytes)
+            yield Columns(file, origin_of(file.label, rows), _columns(table), size)
             first_row += table.num_rows
 
 
 def _columns(table: pyarrow.Table) -> dict[str, pl.Series]:
-    """In types that Polars and DuckDB both have."""
-    arrays = []
-    for array in table.columns:
-        if str(array.type) == "extension<arrow.uuid>":
-            array = pyarrow.array([value and str(value) for value in array.to_pylist()], pyarrow.string())
-        elif isinstance(array.type, pyarrow.BaseExtensionType):
-            array = array.cast(array.type.storage_type)
-        elif pyarrow.types.is_decimal256(array.type):
-            array = array.cast(pyarrow.string())
-        elif pyarrow.types.is_timestamp(array.type) and array.type.tz:
-            array = array.cast(pyarrow.timestamp(array.type.unit, "UTC"))
-        arrays.append(array)
-    names = [name.replace("\0", "\\0") for name in table.schema.names]
-    return pl.DataFrame(pyarrow.table(arrays, names)).to_dict()
+    columns = {}
+    for field, column in zip(table.schema, table.columns, strict=True):
+        unusual = _UNUSUAL_TYPE.search(str(field.type))
+        series = pl.Series(_usable(column.combine_chunks()) if unusual else column)
+        if pyarrow.types.is_decimal256(field.type):
+            series = Values.all_of(Kind.NUMBER, series).pack()
+        columns[field.name.replace("\0", "\\0")] = series
+    return columns
+
+
+def _usable(array: pyarrow.Array) -> pyarrow.Array:
+    """In the nearest type that Polars and DuckDB both have, at any depth."""
+    kind, types = array.type, pyarrow.types
+    if kind == pyarrow.uuid():
+        return pyarrow.array([value and str(value) for value in array.to_pylist()], pyarrow.string())
+    if isinstance(array, pyarrow.ExtensionArray):
+        return _usable(array.storage)
+    if types.is_decimal256(kind):
+        return array.cast(pyarrow.string())
+    if types.is_timestamp(kind) and kind.tz:
+        return array.cast(pyarrow.timestamp(kind.unit, "UTC"))
+    if types.is_struct(kind):
+        return pyarrow.StructArray.from_arrays(list(map(_usable, array.flatten())), kind.names, mask=array.is_null())
+    if types.is_map(kind):
+        return pyarrow.MapArray.from_arrays(
+            array.offsets, _usable(array.keys), _usable(array.items), mask=array.is_null()
+        )
+    if types.is_fixed_size_list(kind):
+        return _usable(array.cast(pyarrow.list_(kind.value_type)))
+    if types.is_list(kind) or types.is_large_list(kind):
+        return type(array).from_arrays(array.offsets, _usable(array.values), mask=array.is_null())
+    return array

@@ -20,7 +20,7 @@ class KeptColumn(msgspec.Struct, frozen=True):
     name: str
     stored_as: str
     encoding: Encoding = None
-    too_wide_for_doubles: bool = False
+    too_wide: bool = False  # for a double or, if it is a time, for nanoseconds
 
 
 def to_stored(series: pl.Series, origin: str) -> tuple[pl.Series, Encoding]:
@@ -46,16 +46,20 @@ def json_text(values: Values, origin: str) -> pl.Series:
     return patched(values.text, rows, values.gather(rows).to_json())
 
 
-def too_wide_for_doubles(series: pl.Series) -> bool:
+def too_wide(series: pl.Series) -> bool:
     while isinstance(series.dtype, pl.List):
         series = series.explode()
-    return series.dtype.is_integer() and bool((series.cast(pl.Float64).abs() >= EXACT_IN_A_DOUBLE).any())
+    if series.dtype == pl.Datetime:
+        return bool((series.cast(pl.Datetime("ms")).to_physical().cast(pl.Float64).abs() * 1e6 >= 2**63).any())
+    return (series.dtype.is_integer() or series.dtype.is_decimal()) and bool(
+        (series.cast(pl.Float64).abs() >= EXACT_IN_A_DOUBLE).any()
+    )
 
 
 def common_type(parts: Sequence[tuple[pl.DataType, KeptColumn]]) -> tuple[pl.DataType, Encoding]:
     """The one type that holds every part's values and loses none."""
     if not any(column.encoding for _, column in parts):
-        wide = any(column.too_wide_for_doubles for _, column in parts)
+        wide = any(column.too_wide for _, column in parts)
         if (plain := _common_plain([dtype for dtype, _ in parts], wide)) is not None:
             return plain, None
     nested = all(column.encoding == "nested" or dtype.is_nested() or dtype == pl.Null for dtype, column in parts)
@@ -68,7 +72,7 @@ def _common_plain(dtypes: list[pl.DataType], wide: bool) -> pl.DataType | None:
         return distinct[0] if distinct else pl.Null()
     if all(dtype.is_integer() for dtype in distinct) and not (wide and pl.UInt64 in distinct):
         return pl.Int64()
-    if all(dtype.is_integer() or dtype.is_float() for dtype in distinct) and not wide:
+    if all(dtype.is_numeric() for dtype in distinct) and not wide:
         return pl.Float64()
     lists = [dtype for dtype in distinct if isinstance(dtype, pl.List)]
     if len(lists) == len(distinct) and (
@@ -76,12 +80,16 @@ def _common_plain(dtypes: list[pl.DataType], wide: bool) -> pl.DataType | None:
     ):
         return pl.List(inner)
     times = [dtype for dtype in distinct if isinstance(dtype, pl.Datetime)]
-    if len(times) == len(distinct) and len({each.time_zone for each in times}) == 1:
-        return pl.Datetime("ns" if any(each.time_unit == "ns" for each in times) else "us", times[0].time_zone)
-    return None
+    unit: Literal["ns", "us"] = "ns" if any(each.time_unit == "ns" for each in times) else "us"
+    if len(times) == len(distinct) and len({each.time_zone for each in times}) == 1 and not (wide and unit == "ns"):
+        return pl.Datetime(unit, times[0].time_zone)
+    return pl.String() if all(dtype.is_temporal() or dtype == pl.String for dtype in distinct) else None
 
 
 def converted(series: pl.Series, column: KeptColumn, dtype: pl.DataType, encoding: Encoding) -> pl.Series:
     if encoding and not column.encoding:
         return json_text(Values.of(series), column.origin)
+    if series.dtype != dtype and dtype in (pl.Float64, pl.String):
+        # By way of its text, as when the two types meet in one batch: a float32's 0.7 stays 0.7.
+        return Values.of(series).text.cast(dtype)
     return series.cast(dtype)

@@ -9,7 +9,7 @@ import pyarrow.parquet
 
 from evalbatch.scoring.names import Source
 from evalbatch.scoring.scorer import Scored
-from evalbatch.store.columns import Encoding, KeptColumn, common_type, converted, to_stored, too_wide_for_doubles
+from evalbatch.store.columns import Encoding, KeptColumn, common_type, converted, to_stored, too_wide
 from evalbatch.store.files import replacing
 from evalbatch.values.series import nulls
 
@@ -81,7 +81,7 @@ def write_part(
     for source, series in scored.kept.items():
         stored, encoding = to_stored(series, source.origin)
         columns.append(stored.alias(names[source]))
-        kept.append(KeptColumn(*source, names[source], encoding, too_wide_for_doubles(stored)))
+        kept.append(KeptColumn(*source, names[source], encoding, too_wide(stored)))
     outcomes = scored.verdicts["outcome"]
     unusual = outcomes.filter(outcomes != "ok")
     counts = {"ok": len(outcomes) - len(unusual), **dict(unusual.value_counts().rows())}
@@ -105,9 +105,7 @@ def shared_layout(parts: list[Part], names: dict[Source, str]) -> Layout:
             found[Source(column.origin, column.name)].append((part.schema[column.stored_as], column))
     types: dict[Source, tuple[pl.DataType, Encoding]] = {source: common_type(each) for source, each in found.items()}
     return {
-        KeptColumn(
-            *source, names[source], encoding, any(column.too_wide_for_doubles for _, column in found[source])
-        ): dtype
+        KeptColumn(*source, names[source], encoding, any(column.too_wide for _, column in found[source])): dtype
         for source, (dtype, encoding) in types.items()
     }
 

@@ -86,6 +86,9 @@ class Values:
         if dtype.is_nested():
             return cls.from_json(_encode(series)).without_nulls()
         if dtype.is_temporal():
+            # Databases write `infinity` as the largest number, which is no date.
+            largest = 2**31 - 1 if dtype == pl.Date else 2**63 - 1
+            series = masked(series, series.to_physical().is_between(-largest, largest, closed="none"))
             return cls.all_of(Kind.STRING, series.dt.to_string("iso" if dtype == pl.Duration else "iso:strict"))
         if dtype == pl.Binary:
             series = pl.Series(
@@ -230,8 +233,21 @@ def json_objects(frame: pl.DataFrame, json_columns: Collection[str] = ()) -> pl.
 
 
 def _encode(series: pl.Series) -> pl.Series:
-    """JSON text. Polars encodes only structs, so the column is wrapped in one."""
-    if re.search("Binary|Decimal|Map|Extension", str(series.dtype)):  # which it would quote, or fail on
-        return pl.Series(map(exact.dump, series.to_list()), dtype=pl.String)
+    """JSON text. A value inside a list or a struct is spelled as it would be in a column of its own."""
+    if re.search("Binary|Decimal|Map|Extension", str(series.dtype)):  # which Polars would quote, or fail on
+        return _encode_by_parts(series)
+    # Polars encodes only structs, so the column is wrapped in one.
     wrapped = series.to_frame("v").to_struct().struct.json_encode()
     return wrapped.str.strip_prefix('{"v":').str.strip_suffix("}")
+
+
+def _encode_by_parts(series: pl.Series) -> pl.Series:
+    if isinstance(series.dtype, pl.Struct):
+        encoded = json_objects(series.struct.unnest())
+    elif isinstance(series.dtype, pl.List | pl.Array):
+        item = pl.element().map_batches(lambda items: Values.of(items).to_json(), pl.String, is_elementwise=True)
+        lists = series.cast(pl.List(series.dtype.inner))
+        encoded = "[" + lists.list.eval(item.fill_null("null")).list.join(",") + "]"
+    else:
+        encoded = pl.Series(map(exact.dump, series.to_list()), dtype=pl.String)
+    return masked(encoded, series.is_not_null()).fill_null("null")

@@ -84,3 +84,13 @@ def test_rules_added_removed_and_redefined(cli):
         "gone": "removed",
     }
     assert "The rule other was redefined" in cli("compare", base, new).out
+
+
+@pytest.mark.parametrize(("good", "bad", "odd"), [("en", "de", 7), (0, 1, 0.5), (0.0, 1.0, "x")])
+@pytest.mark.parametrize("case", [None, "id"])
+def test_one_odd_value_renames_no_segment(good, bad, odd, case):
+    suite = one_rule(RULE, segments=["m"], input={"case": case})
+    rows = [{"id": n, "m": [good, bad][n % 2], "reply": "y"} for n in range(400)]
+    worse = [row | {"reply": "yn"[row["id"] % 4 == 1]} for row in rows] + [{"id": 400, "m": odd, "reply": "y"}]
+    comparison = evalbatch.compare(run_records(suite, rows), run_records(suite, worse))
+    assert findings(comparison)[0].startswith(f"Worse in m = {'de' if bad == 'de' else 1}: r fell from 100.0% of 200")

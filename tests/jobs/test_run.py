@@ -16,7 +16,7 @@ BATCH_BYTES = 2000
 # Scores three parts, and then waits to be stopped.
 STALLING = f"""
 import itertools, pathlib, sys, time
-import evalbatch.cli, evalbatch.jobs.run as job, evalbatch.jobs.workers as workers
+import evalbatch.cli, evalbatch.jobs.run as job, evalbatch.jobs.threads as threads
 job.run.__kwdefaults__["batch_bytes"] = {BATCH_BYTES}
 count, score = itertools.count(), threads.score_batch
 def stalling(*arguments):
@@ -60,7 +60,7 @@ def scored(monkeypatch):
     """The names of the parts that this process scores."""
     names, score = [], threads.score_batch
     monkeypatch.setattr(
-        workers, "score_batch", lambda job, scorer, name, batch: names.append(name) or score(job, scorer, name, batch)
+        threads, "score_batch", lambda job, scorer, name, batch: names.append(name) or score(job, scorer, name, batch)
     )
     return names
 

@@ -3,11 +3,15 @@
 import gzip
 import json
 import random
+import uuid
+from datetime import date, datetime
+from decimal import Decimal
 from pathlib import Path
 
 import duckdb
 import polars as pl
 import pyarrow
+import pyarrow.parquet
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -185,6 +189,23 @@ def test_folders_globs_and_key_value_folders():
         evalbatch.run(SUITE, "logs/*.gz")
 
 
+def test_runs_are_left_out_and_nothing_else(monkeypatch):
+    write_jsonl("_logs/a.jsonl", [{"reply": "a"}])
+    write_jsonl("_logs/night/run.json", [{"reply": "b"}])
+    evalbatch.run(SUITE, "_logs", out="_logs/runs/first")
+    monkeypatch.setenv("HOME", str(Path.cwd()))
+    for inputs in ("_logs", "./_logs/", "~/_logs", "./_logs/**", "_logs/**/*.*"):
+        assert rows(evalbatch.run(SUITE, inputs), "reply") == [("a",), ("b",)]
+    assert rows(evalbatch.run(SUITE, "_logs/runs/first/results/*.parquet"), "reply") == [("a",), ("b",)]
+
+
+@pytest.mark.parametrize("odd", [None, 7, "text", [1], True])
+@pytest.mark.parametrize("indent", [None, 1])
+def test_an_array_that_starts_with_no_record(odd, indent):
+    run = run_file("a.json", json.dumps([odd, {"reply": "a"}, {"reply": "b"}], indent=indent))
+    assert rows(run, "outcome") == [("unreadable",), ("ok",), ("ok",)]
+
+
 def test_paths_columns_and_keep():
     source = {
         "reply": "response.choices[0].text",
@@ -291,6 +312,69 @@ def test_parquet_with_unusual_types():
     assert rows(evalbatch.run(suite, "log.parquet"), "id", "case_id", "reply", "passed") == [
         (identifier, "7", '{"a":1}', True)
     ]
+
+
+ZONED = pyarrow.timestamp("us", "+05:30")
+WIDE = pyarrow.decimal256(76, 38)
+
+
+@pytest.mark.parametrize("inside", ["column", "struct", "list"])
+@pytest.mark.parametrize(
+    ("array", "rule"),
+    [
+        (pyarrow.array([uuid.UUID(int=5).bytes], pyarrow.uuid()), {"check": "equals", "value": str(uuid.UUID(int=5))}),
+        (pyarrow.array([b"hello"]), {"check": "equals", "value": "hello"}),
+        (pyarrow.array([Decimal("0.10")]), {"check": "range", "min": 0.1, "max": 0.1}),
+        (pyarrow.array([0.1], pyarrow.float32()), {"check": "range", "min": 0.1, "max": 0.1}),
+        (pyarrow.array([Decimal("1.5")], WIDE), {"check": "number", "value": 1.5}),
+        (pyarrow.array([0], ZONED), {"check": "starts_with", "value": "1970-01-01T00:00:00"}),
+    ],
+    ids=range(6),
+)
+def test_a_parquet_value_is_the_same_at_any_depth(array, rule, inside):
+    field, column = {
+        "column": (None, array),
+        "struct": ("v", pyarrow.StructArray.from_arrays([array, pyarrow.array([Decimal(1)])], ["v", "other"])),
+        "list": ("[0]", pyarrow.ListArray.from_arrays([0, 1], array)),
+    }[inside]
+    pyarrow.parquet.write_table(pyarrow.table({"reply": ["a"], "x": column}), "log.parquet")
+    run = evalbatch.run(one_rule(rule | {"column": "x", "field": field}), "log.parquet")
+    assert run.sql("select reason from failures").rows() == []
+    assert run.sql("from results").height == 1
+
+
+def test_wide_decimals_are_numbers_and_far_times_stay():
+    table = pyarrow.table({"reply": ["a"], "x": pyarrow.array([Decimal("1.5")], WIDE), "t": [datetime(9999, 12, 31)]})
+    pyarrow.parquet.write_table(table, "spark.parquet", use_deprecated_int96_timestamps=True)
+    run = evalbatch.run(one_rule({"check": "range", "column": "x", "max": 2}), "spark.parquet")
+    assert rows(run, "passed", "x", "t") == [(True, 1.5, datetime(9999, 12, 31))]
+    duckdb.sql("copy (select 'a' as reply, 'infinity'::timestamp as t) to 'open.parquet'")
+    run = evalbatch.run(one_rule({"check": "length", "column": "t", "min": 1}), "open.parquet")
+    assert run.sql("select reason from failures").item() == "t is null"
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (pl.Series([0.7], dtype=pl.Float32), pl.Series([0.7])),
+        (pl.Series([Decimal("0.7")]), pl.Series([Decimal("0.70")])),
+        (pl.Series([Decimal("0.7")]), pl.Series([2])),
+        (pl.Series([date(2026, 1, 2)]), pl.Series(["soon"])),
+        (pl.Series([datetime(9999, 12, 31)]), pl.Series([datetime(2026, 1, 2)], dtype=pl.Datetime("ns"))),
+    ],
+    ids=range(5),
+)
+def test_types_that_differ_are_stored_alike_at_any_batch_size(first, second):
+    for name, column in (("a", first), ("b", second)):
+        pl.DataFrame({"reply": ["a"], "x": column}).write_parquet(f"{name}.parquet")
+    together, apart = (rows(evalbatch.run(SUITE, "*.parquet", batch_bytes=size), "x") for size in (2**20, 100))
+    assert together == apart
+
+
+def test_batches_stay_small_when_the_first_rows_mislead():
+    pl.DataFrame({"reply": ["a"] * 64 + ["b" * 2000] * 20_000}).write_parquet("log.parquet")
+    run = evalbatch.run(SUITE, "log.parquet", batch_bytes=2**22)
+    assert max(pl.read_parquet(part).height for part in run.stored.parts()) <= 4096
 
 
 def test_stray_quotes_neither_invent_nor_swallow_records():
