@@ -9,9 +9,15 @@ from evalbatch.values.series import patched
 
 # Text made of these alone is in NFC, and a regex's `(?i)` folds it as Unicode's full case folding does.
 SETTLED = (
-    r"\x00-\xb4\xb6-\xde\xe0-\u012f\u0131-\u0148\u014a-\u017e\u0180-\u01ef\u01f1-\u02ff\u0400-\u0482"
-    r"\u2002-\u20cf\u2122\u2190-\u2328\u2500-\u27bf\u3000-\u3029\u3041-\u3096\u30a0-\u30ff\u4e00-\u9fff"
-    r"\uac00-\ud7a3\ufe0f\uff01-\uff5e\U0001f300-\U0001faff"
+    r"\x00-\xb4\xb6-\xde\xe0-\u012f\u0131-\u0148\u014a-\u017e\u0180-\u01ef\u01f1-\u02ff\u1e00-\u1e95"  # Latin
+    r"\u1ea0-\u1eff"  # Vietnamese
+    r"\u0400-\u0482\u05d0-\u05f4\u060c\u061b-\u064a\u0660-\u066f\u0671-\u06d5\u06f0-\u06ff"  # Cyrillic, Hebrew, Arabic
+    # The scripts of India, without the marks that compose or change places.
+    r"\u0900-\u093b\u093d-\u0950\u0960-\u09b9\u09bf-\u09ce\u09e0-\u09fb\u0a01-\u0a32\u0a35\u0a38\u0a39\u0a3e-\u0a51"
+    r"\u0a5c\u0a66-\u0ab9\u0abd-\u0b39\u0b82-\u0bb9\u0bbf-\u0bd0\u0be6-\u0c39\u0c3d-\u0c4d\u0c58-\u0cb9\u0cbd-\u0cc1"
+    r"\u0cc3-\u0ccd\u0ce0-\u0d3a\u0d3f-\u0d4f"
+    r"\u3000-\u3029\u3041-\u3096\u30a0-\u30ff\u4e00-\u9fff\uac00-\ud7a3\uff01-\uff5e"  # Chinese, Japanese, Korean
+    r"\u2002-\u20cf\u2122\u2190-\u2328\u2500-\u27bf\ufe0f\U0001f1e6-\U0001f1ff\U0001f300-\U0001faff"  # symbols, emoji
 )
 # The highest byte in UTF-8 text that is all Latin-1. Of that, only µ and ß are not settled, and only for folding.
 _LAST_LATIN_1_BYTE = 0xC3

@@ -1,3 +1,5 @@
+import unicodedata
+
 import polars as pl
 
 from evalbatch.values import unicode
@@ -14,3 +16,12 @@ def test_the_shortcuts_agree_with_full_normalisation_and_folding():
     assert [
         text for text, folded in zip(settled, unicode.folded(settled), strict=True) if folded != unicode.fold(text)
     ] == []
+
+
+def test_no_run_of_settled_characters_needs_normalising():
+    settled = set(EVERY_CHARACTER.filter(EVERY_CHARACTER.str.contains(f"[{unicode.SETTLED}]")))
+    # Marks of one class never change places.
+    assert {unicodedata.combining(character) for character in settled} == {0, 9}
+    composed = (character for character in EVERY_CHARACTER if unicode.nfc(character) == character)
+    composing = {mark for character in composed for mark in unicodedata.normalize("NFD", character)[1:]}
+    assert not composing & settled
