@@ -1,4 +1,4 @@
-"""Arguments in, one library call, exit code out."""
+"""Arguments in, a job's result printed, exit code out."""
 
 import gc
 import logging

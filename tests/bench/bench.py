@@ -148,6 +148,11 @@ def scale(work):
         work.suite("joined", rules, expectations={"path": work.expectations().name}),
         work.log("shop", "parquet"),
     )
+    measure(
+        "shop, 2,000,000 cases counted, 2 rules",
+        work.suite("cases", [PARSES, URGENCY], input={"reply": "text", "case": "id"}, segments=["model"]),
+        work.log("shop", "parquet"),
+    )
     rules = [{"check": "length", "unit": "words", "min": 20}, {"check": "forbids", "phrases": ["guaranteed"]}]
     measure("replies of 100 kB, 2 rules", work.suite("long", rules), work.long_replies(), 10_000)
     rules = [

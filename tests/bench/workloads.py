@@ -12,24 +12,7 @@ import polars as pl
 import pyarrow.parquet
 
 SHOP_ROWS, PROSE_ROWS = 2_000_000, 200_000
-WORDS = [
-    "we",
-    "are",
-    "checking",
-    "your",
-    "order",
-    "and",
-    "will",
-    "write",
-    "again",
-    "today",
-    "sorry",
-    "for",
-    "the",
-    "delay",
-    "café",
-    "parcel",
-]
+WORDS = "we are checking your order and will write again today sorry for the delay café parcel".split()  # noqa: SIM905
 
 
 class Workloads:
