@@ -1,6 +1,8 @@
 """DuckDB over stored runs: the views, and the named queries in `queries/`."""
 
+import atexit
 import re
+import shutil
 import tempfile
 import uuid
 from collections.abc import Iterator, Sequence
@@ -18,6 +20,8 @@ from evalbatch.store.manifest import StoredRun
 from evalbatch.values.duck import quote_name
 
 _BATCH_ROWS = 100_000
+# Past this, counting by case goes on in temporary files.
+_MEGABYTES_A_THREAD = 250
 
 
 @cache
@@ -49,24 +53,27 @@ def resolve_query(query: str) -> str:
 
 
 @cache
-def query_engine() -> duckdb.DuckDBPyConnection:
-    """One for the process, since starting it takes longer than most queries. Its folder is made only if it spills."""
+def query_engine(bounded: bool, /) -> duckdb.DuckDBPyConnection:
+    """Kept for the process, since starting one takes longer than most queries. Its folder is made only if it spills."""
     spill = Path(tempfile.gettempdir()) / f"evalbatch-{uuid.uuid4().hex}"
-    return duckdb.connect(
-        config={
-            "autoinstall_known_extensions": False,
-            "python_enable_replacements": False,
-            "temp_directory": str(spill),
-        }
-    )
+    atexit.register(shutil.rmtree, spill, ignore_errors=True)
+    config: dict[str, Any] = {
+        "autoinstall_known_extensions": False,
+        "python_enable_replacements": False,
+        "temp_directory": str(spill),
+    }
+    if bounded:
+        threads = pl.thread_pool_size()
+        config |= {"threads": threads, "memory_limit": f"{max(threads, 2) * _MEGABYTES_A_THREAD}MB"}
+    return duckdb.connect(config=config)
 
 
 class Database:
-    """A connection whose views are its own."""
+    """A connection whose views are its own. A user's SQL is not `bounded`: it gets DuckDB's usual memory."""
 
-    def __init__(self, runs: Sequence[StoredRun]) -> None:
+    def __init__(self, runs: Sequence[StoredRun], bounded: bool = True) -> None:
         self.runs = runs
-        self.connection = query_engine().cursor()
+        self.connection = query_engine(bounded).cursor()
         self.connection.execute("set enable_progress_bar = false")
         self._defined: set[str] = set()
 
@@ -96,13 +103,21 @@ class Database:
 
     def rows(self, sql: str) -> list[dict[str, Any]]:
         with self._ready_for(sql):
-            cursor = self.connection.execute(sql)
+            cursor = self.execute_as_is(sql)
             names = [column[0] for column in cursor.description]
             return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
 
     def execute(self, sql: str) -> None:
         with self._ready_for(sql):
-            self.connection.execute(sql)
+            self.execute_as_is(sql)
+
+    def execute_as_is(self, sql: str) -> duckdb.DuckDBPyConnection:
+        """With no view defined for it. Not every query can spill, so the bound on memory gives way if it must."""
+        try:
+            return self.connection.execute(sql)
+        except duckdb.OutOfMemoryException:
+            self.connection.execute("reset memory_limit")
+            return self.connection.execute(sql)
 
     def relation(self, sql: str, nested_as_json: bool = False) -> duckdb.DuckDBPyRelation:
         with self._ready_for(sql):

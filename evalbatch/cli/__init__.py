@@ -1,5 +1,6 @@
 """Arguments in, a job's result printed, exit code out."""
 
+import atexit
 import gc
 import logging
 import os
@@ -35,6 +36,7 @@ def start() -> None:
     except SystemExit as stop:
         with suppress(OSError):
             sys.stdout.flush()
+        atexit._run_exitfuncs()
         # Every file is closed by now, and freeing the engines' memory piece by piece takes a tenth of a second.
         os._exit(int(stop.code or 0))
 

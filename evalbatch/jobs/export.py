@@ -37,7 +37,7 @@ def print_to(sink: IO[bytes], query: str, runs: Runs, form: str) -> None:
 def _write(sink: IO[bytes], query: str, runs: list[StoredRun], form: str) -> None:
     if form == "parquet" and sink.isatty():
         raise EvalbatchError("Parquet is not for the terminal. Add --out FILE.")
-    with Database(runs) as database:
+    with Database(runs, bounded=False) as database:
         relation = database.relation(resolve_query(query), nested_as_json=form != "parquet")
         json_columns = [
             name for name, kind in zip(relation.columns, relation.types, strict=True) if str(kind) == "JSON"
@@ -46,7 +46,7 @@ def _write(sink: IO[bytes], query: str, runs: list[StoredRun], form: str) -> Non
 
 
 def first_rows(query: str, runs: Runs, count: int) -> pl.DataFrame:
-    with Database(open_runs(runs)) as database:
+    with Database(open_runs(runs), bounded=False) as database:
         return pl.concat(
             list(database.batches(database.relation(resolve_query(query), nested_as_json=True).limit(count)))
         )

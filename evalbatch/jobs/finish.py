@@ -167,7 +167,7 @@ def _count_and_gate(run: StoredRun, suite: Suite, baseline: StoredRun | None) ->
     with Database([run]) as database:
         counts = tallies_sql(run.manifest, results_table(run), run.manifest.segments)
         # By way of a table, since a relation would plan the long query twice.
-        database.connection.execute(f"create temp table counted as {counts}")
+        database.execute_as_is(f"create temp table counted as {counts}")
         write_parquet(pl.DataFrame(database.connection.table("counted")), run.path / TALLIES)
         if not suite.gates:
             return []

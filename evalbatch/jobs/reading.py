@@ -101,7 +101,7 @@ def open_runs(sources: Runs) -> list[StoredRun]:
 
 def sql(query: str, runs: Runs = None) -> pl.DataFrame:
     """SQL over one run or many."""
-    with Database(open_runs(runs)) as database:
+    with Database(open_runs(runs), bounded=False) as database:
         return database.frame(resolve_query(query))
 
 

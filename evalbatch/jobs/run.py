@@ -44,7 +44,7 @@ def run(
     """Score the input, store the run, and apply the gates. A failed gate is not an error: see `Run.gates_hold`."""
     started_at = datetime.now(UTC)
     # DuckDB starts on a spare core while Python reads the suite.
-    threading.Thread(target=lambda: (row_engine(), query_engine())).start()
+    threading.Thread(target=lambda: (row_engine(), query_engine(True))).start()
     suite = load_suite(suite)
     folder = None if out is None else Path(out)
     if folder:

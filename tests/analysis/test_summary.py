@@ -5,7 +5,7 @@ import json
 import pytest
 
 import evalbatch
-from evalbatch.analysis.database import named_queries
+from evalbatch.analysis.database import Database, named_queries
 from tests.helpers import FIXTURES, ROOT, one_rule, run_records
 
 RULE = {"check": "equals", "value": "y"}
@@ -124,3 +124,9 @@ def test_one_correction_among_33_sections(cli):
         {"s4": 1},
     )
     assert block["by_segment"]["scenario"]["b"]["correction_failure_rate"] is None
+
+
+def test_the_bound_on_memory_gives_way():
+    with Database([]) as database:
+        database.execute("set memory_limit = '2MB'")
+        assert database.rows("select len(list(range)) as items from range(2000000)") == [{"items": 2_000_000}]
