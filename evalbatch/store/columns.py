@@ -31,9 +31,8 @@ def to_stored(series: pl.Series, origin: str) -> tuple[pl.Series, Encoding]:
     values = Values.of(series)
     if (plain := native(values)) is not None:
         return plain, None
-    return json_text(values, origin), "nested" if (
-        values.is_kind(Kind.ARRAY, Kind.OBJECT) | values.is_null()
-    ).all() else "mixed"
+    all_nested = (values.is_kind(Kind.ARRAY, Kind.OBJECT) | values.is_null()).all()
+    return json_text(values, origin), "nested" if all_nested else "mixed"
 
 
 def json_text(values: Values, origin: str) -> pl.Series:
@@ -51,13 +50,12 @@ def too_wide(series: pl.Series) -> bool:
         series = series.explode()
     if series.dtype == pl.Datetime:
         return bool((series.cast(pl.Datetime("ms")).to_physical().cast(pl.Float64).abs() * 1e6 >= 2**63).any())
-    return (series.dtype.is_integer() or series.dtype.is_decimal()) and bool(
-        (series.cast(pl.Float64).abs() >= EXACT_IN_A_DOUBLE).any()
-    )
+    is_exact = series.dtype.is_integer() or series.dtype.is_decimal()
+    return is_exact and bool((series.cast(pl.Float64).abs() >= EXACT_IN_A_DOUBLE).any())
 
 
 def common_type(parts: Sequence[tuple[pl.DataType, KeptColumn]]) -> tuple[pl.DataType, Encoding]:
-    """The one type that holds every part's values and loses none."""
+    """The one type that holds every part's values. Whole numbers and times stay exact."""
     if not any(column.encoding for _, column in parts):
         wide = any(column.too_wide for _, column in parts)
         if (plain := _common_plain([dtype for dtype, _ in parts], wide)) is not None:

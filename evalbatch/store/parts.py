@@ -64,7 +64,7 @@ def write_parquet(frame: pl.DataFrame, path: Path, receipt: Receipt | None = Non
             use_dictionary=[name for name in frame.columns if name not in (*_NEVER_REPEAT, *flags)],
             column_encoding={"source_line": "DELTA_BINARY_PACKED"} | dict.fromkeys(flags, "PLAIN"),
             write_statistics=False,
-            # A page ends only between these, and a large one is grown by copying.
+            # Rows at a time. A page can end only after them, and a large page is grown by copying.
             write_batch_size=min(2**13, 1 + 2**21 * frame.height // max(1, int(frame.estimated_size()))),
             data_page_size=2**17,
         )
