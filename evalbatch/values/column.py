@@ -36,6 +36,8 @@ KIND_NAMES: Final = {
     Kind.CELL: "text",
 }
 _NO_KIND: Final = 255
+# Some 200,000 years from 1970, past which no date can be spelled. Databases write `infinity` there.
+_END_OF_TIME: Final = {"days": 7 * 10**7, "ms": 6 * 10**15, "us": 6 * 10**18, "ns": 2**63 - 1}
 _KIND_OF_TYPE: Final = {type(None): 0, bool: 1, int: 2, float: 2, str: 3, list: 4, dict: 5}
 _OPENINGS = {'"': Kind.STRING, "{": Kind.OBJECT, "[": Kind.ARRAY, "n": Kind.NULL, "t": Kind.BOOLEAN, "f": Kind.BOOLEAN}
 _KIND_BY_FIRST_BYTE: Final = pl.Series([_OPENINGS.get(chr(byte), Kind.NUMBER) for byte in range(256)], dtype=pl.UInt8)
@@ -86,9 +88,8 @@ class Values:
         if dtype.is_nested():
             return cls.from_json(_encode(series)).without_nulls()
         if dtype.is_temporal():
-            # Databases write `infinity` as the largest number, which is no date.
-            largest = 2**31 - 1 if dtype == pl.Date else 2**63 - 1
-            series = masked(series, series.to_physical().is_between(-largest, largest, closed="none"))
+            limit = _END_OF_TIME[getattr(dtype, "time_unit", "days" if dtype == pl.Date else "ns")]
+            series = masked(series, series.to_physical().is_between(-limit, limit, closed="none"))
             return cls.all_of(Kind.STRING, series.dt.to_string("iso" if dtype == pl.Duration else "iso:strict"))
         if dtype == pl.Binary:
             series = pl.Series(

@@ -348,9 +348,10 @@ def test_wide_decimals_are_numbers_and_far_times_stay():
     pyarrow.parquet.write_table(table, "spark.parquet", use_deprecated_int96_timestamps=True)
     run = evalbatch.run(one_rule({"check": "range", "column": "x", "max": 2}), "spark.parquet")
     assert rows(run, "passed", "x", "t") == [(True, 1.5, datetime(9999, 12, 31))]
-    duckdb.sql("copy (select 'a' as reply, 'infinity'::timestamp as t) to 'open.parquet'")
-    run = evalbatch.run(one_rule({"check": "length", "column": "t", "min": 1}), "open.parquet")
-    assert run.sql("select reason from failures").item() == "t is null"
+    for endless in ("'infinity'::timestamp", "'-infinity'::date", "date '300000-01-01'"):
+        duckdb.sql(f"copy (select 'a' as reply, {endless} as t) to 'open.parquet'")
+        run = evalbatch.run(one_rule({"check": "length", "column": "t", "min": 1}), "open.parquet")
+        assert run.sql("select reason from failures").item() == "t is null"
 
 
 @pytest.mark.parametrize(
