@@ -187,7 +187,7 @@ def scale(work):
 def shapes(work):
     header("Measured", "Seconds", "Against", "Seconds", "Ratio", "Peak, MiB")
 
-    def pair(name, command, other_name, other, same_points=False, rounds=3):
+    def pair(name, command, other_name, other, same_points=False, rounds=7):
         theirs, mine = alternating([other, command], min(ROUNDS, rounds))
         assert not same_points or stored_points(work) == theirs.points
         row(
