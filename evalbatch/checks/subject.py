@@ -19,18 +19,21 @@ from evalbatch.values.series import all_rows, filtered
 
 @dataclass(frozen=True)
 class Subject:
-    """The values to check. `frame` has `row`, `kind`, `text`, and a column for each per-row option."""
+    """The values to check. `frame` has `row`, `kind`, `text`, and a column for each per-row option.
+
+    Expressions run in sequence, since batches already fill the cores.
+    """
 
     frame: pl.DataFrame
     label: pl.Expr  # what reasons call the value
     is_reply: bool  # the whole reply, and not a field or a column
 
     def where(self, keep: pl.Expr | pl.Series) -> Self:
-        mask = keep if isinstance(keep, pl.Series) else self.frame.select(keep).to_series()
+        mask = keep if isinstance(keep, pl.Series) else self.frame.select_seq(keep).to_series()
         return replace(self, frame=filtered(self.frame, mask))
 
     def with_columns(self, **columns: pl.Expr | pl.Series) -> Self:
-        return replace(self, frame=self.frame.with_columns(**columns))
+        return replace(self, frame=self.frame.with_columns_seq(**columns))
 
     def faults(self, holds: pl.Expr | pl.Series, reason: str, *details: pl.Expr | str, blind: bool = False) -> Faults:
         """The rows where `holds` is not true. Each `{}` of `reason` takes a detail; the label goes first."""
@@ -40,7 +43,7 @@ class Subject:
         filled = [
             pl.lit(detail) if isinstance(detail, str) else detail.cast(pl.String).fill_null("?") for detail in details
         ]
-        return failed.select("row", reason=pl.format("{} " + reason, self.label, *filled), blind=pl.lit(blind))
+        return failed.select_seq("row", reason=pl.format("{} " + reason, self.label, *filled), blind=pl.lit(blind))
 
     def faults_row_by_row(self, find: Callable[..., str | None], *arguments: pl.Expr) -> Faults:
         """For what no expression can decide: `find(text, *arguments)` gives the reason, or None to pass."""
@@ -206,4 +209,4 @@ def _why_unseen(unseen: Subject, kinds: tuple[int, ...] | None, sight: Sight) ->
         .then(unseen.label + absent)
         .otherwise(unseen.label + " is " + described() + f", expected {expected}")
     )
-    return unseen.frame.select("row", reason=pl.coalesce("obstacle", own), blind=pl.lit(True))
+    return unseen.frame.select_seq("row", reason=pl.coalesce("obstacle", own), blind=pl.lit(True))

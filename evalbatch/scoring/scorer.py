@@ -93,11 +93,10 @@ class Scorer:
                 blocked_from = blocked_from.clone().scatter(newly, place + 1)
                 blocked_by = blocked_by.clone().scatter(newly, f"blocked by {rule.name}")
         core = rows.records.core
-        frame = (
-            core.select("id", "case_id", "reply", "outcome").with_columns(**verdicts).with_columns(totals(self.suite))
-        )
+        frame = pl.DataFrame({**core["id", "case_id", "reply", "outcome"].to_dict(), **verdicts})
+        frame = frame.with_columns_seq(totals(self.suite))
         hidden = {**reasons, BLOCKED_FROM: blocked_from, HAS_REPLY: core["reply"].is_not_null()}
-        return frame.with_columns(core["source_file"], core["source_line"], **hidden)
+        return frame.with_columns_seq(core["source_file"], core["source_line"], **hidden)
 
     def _applicability(self, rule: Rule, rows: BatchRows, missing: bool) -> tuple[pl.Series, pl.Series]:
         """Which rows the rule applies to, and a reason for those whose `when` cannot be evaluated."""

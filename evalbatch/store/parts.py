@@ -55,6 +55,7 @@ def write_parquet(frame: pl.DataFrame, path: Path, receipt: Receipt | None = Non
     # Text goes over without a copy. The writer cannot take it so inside a list or a struct.
     arrays = [pyarrow.chunked_array(series) if series.dtype == pl.String else series.to_arrow() for series in frame]
     flags = [series.name for series in frame if series.dtype == pl.Boolean]
+    widest = max(array.get_total_buffer_size() for array in arrays)
     metadata = {_RECEIPT_KEY: msgspec.json.encode(receipt)} if receipt else None
     with replacing(path) as temporary, pyarrow.OSFile(str(temporary), "w") as file:
         pyarrow.parquet.write_table(
@@ -65,7 +66,7 @@ def write_parquet(frame: pl.DataFrame, path: Path, receipt: Receipt | None = Non
             column_encoding={"source_line": "DELTA_BINARY_PACKED"} | dict.fromkeys(flags, "PLAIN"),
             write_statistics=False,
             # Rows at a time. A page can end only after them, and a large page is grown by copying.
-            write_batch_size=min(2**13, 1 + 2**21 * frame.height // max(1, int(frame.estimated_size()))),
+            write_batch_size=min(2**13, 1 + 2**20 * frame.height // max(1, widest)),
             data_page_size=2**17,
         )
 

@@ -86,7 +86,7 @@ class Decoded:
     def _settle_plainly_broken(self) -> None:
         self._leave(self._rest.is_not_null())
         if len(self._rest):
-            plain = self._rest.str.strip_chars(_JSON_SPACE).to_frame("text").select(_PLAIN_PROBLEM).to_series()
+            plain = _plain_problems(self._rest)
             self.problem = patched(self.problem, self._rows, plain)
             self._leave(plain.is_null())
 
@@ -110,16 +110,24 @@ def elements(arrays: Values) -> tuple[pl.Series, Values]:
     return frame["row"], Values.from_json(frame["text"].fill_null("null"))
 
 
-_opens, _closes = TEXT.str.starts_with, TEXT.str.ends_with
+_FIRST, _LAST = pl.col("first"), pl.col("last")
 _PLAIN_PROBLEM = (
-    pl.when(_opens("{") & ~_closes("}") | _opens("[") & ~_closes("]"))
+    pl.when((_FIRST == "{") & (_LAST != "}") | (_FIRST == "[") & (_LAST != "]"))
     .then(pl.lit("it is cut off, or text follows it"))
-    .when(TEXT.str.contains(r",[ \t\n\r]*[}\]]$") & (_opens("{") | _opens("["))).then(pl.lit("it has a trailing comma"))
+    .when(((_FIRST == "{") | (_FIRST == "[")) & TEXT.str.contains(r",[ \t\n\r]*[}\]]$"))
+    .then(pl.lit("it has a trailing comma"))
     .when(TEXT.str.contains(r'^(?:[\[{"0-9-]|true|false|null)')).then(None)
     .when(TEXT == "").then(pl.lit("it is empty"))
-    .when(_opens("```") | _opens("~~~")).then(pl.lit("it is in a code fence"))
+    .when(TEXT.str.contains("^(?:```|~~~)")).then(pl.lit("it is in a code fence"))
     .otherwise(pl.lit("it starts with other text"))
 )  # fmt: skip
+
+
+def _plain_problems(texts: pl.Series) -> pl.Series:
+    """Why each text is not JSON, where its two ends show that."""
+    bare = texts.str.strip_chars(_JSON_SPACE)
+    ends = pl.DataFrame({"text": bare, "first": bare.str.head(1), "last": bare.str.tail(1)})
+    return ends.select_seq(_PLAIN_PROBLEM).to_series()
 
 
 def _parse_each(texts: pl.Series) -> tuple[list[Any], pl.Series]:

@@ -6,7 +6,7 @@ value, and has text wherever the decoder will read text. A poor sample only mean
 
 from collections import Counter
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import pairwise, permutations
 from typing import Any
 
 import polars as pl
@@ -25,6 +25,7 @@ _NOTHING = r"[^\s\S]"
 
 # Past these the regex engine slows down more than the extra matches save.
 _MAX_KEY_ORDERS = 12
+_MAX_SHUFFLED_KEYS = 4
 _MAX_LISTED_KEYS = 64
 _MAX_DEPTH = 12
 
@@ -44,6 +45,8 @@ def learn(sample: list[Any], wanted: Wanted) -> str:
 
 def _value(values: list[Any], wanted: Wanted | None, depth: int) -> str:
     types = set(map(type, values))
+    if str in types and types & {int, float, bool}:
+        types.add(type(None))  # where types are mixed, a null is likely too
     if wanted is not None:
         wanted.only_text = types <= {str, type(None)}
         wanted.may_be_null = type(None) in types
@@ -97,6 +100,9 @@ def _key_orders(objects: list[dict[str, Any]]) -> list[list[str]]:
         for previous, key in pairwise(keys):
             if key not in order:
                 order.insert(order.index(previous) + 1, key)
+    # Where the order varies, the sample will have missed some.
+    if len(orders) > 1 and len(seen := sorted({key for each in objects for key in each})) <= _MAX_SHUFFLED_KEYS:
+        return list(map(list, permutations(seen)))
     return orders
 
 

@@ -10,6 +10,7 @@ import pytest
 
 import evalbatch
 from evalbatch.values import decode
+from evalbatch.values.fast import FastDecoder
 from tests import reference
 from tests.helpers import write_jsonl
 
@@ -243,3 +244,9 @@ def test_regular_replies_never_reach_python(monkeypatch):
     pl.DataFrame({"reply": replies}).write_parquet("log.parquet")
     assert evalbatch.run({"rules": rules}, "log.parquet").summary().passed == 10_000
     assert parsed == [decode._SAMPLE_ROWS + 1, 0]  # one sample, for all fifteen rules
+
+
+def test_every_order_of_a_few_keys_is_proven_and_no_repeated_key():
+    decoder = FastDecoder([{"a": 1, "b": "x", "c": 2}, {"c": "2", "a": 1, "b": "x"}], [("a",), ("c",)])
+    texts = ['{"b":"x","c":null,"a":1}', '{"b":"x"}', '{"a":1,"b":"x","a":2}', '{"c":1,"c":2}']
+    assert decoder.proves(pl.Series(texts)).to_list() == [True, True, False, False]
