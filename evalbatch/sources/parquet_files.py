@@ -63,7 +63,7 @@ def read_group(file: InputFile, group: int, first_row: int, row_bytes: int, batc
             taken, size = [], 0
             while size < batch_bytes and (step := next(steps, None)) is not None:
                 taken.append(step)
-                size += max(step.nbytes, step.num_rows * _MIN_ROW_BYTES)
+                size += max(step.get_total_buffer_size(), step.num_rows * _MIN_ROW_BYTES)
             if not taken:
                 return
             table = pyarrow.Table.from_batches(taken)

@@ -30,7 +30,7 @@ def patched(series: pl.Series, rows: pl.Series, new: pl.Series) -> pl.Series:
     """A copy with `new` at `rows`."""
     if len(rows) == len(series):
         return new
-    if series.dtype == pl.String and len(rows) > _FEW_ROWS:
+    if series.dtype == pl.String and len(rows) > max(_FEW_ROWS, len(series) // 4):
         # `scatter` would copy the text, and `gather` only points to it.
         places = all_rows(len(series) + len(new))
         return pl.concat([series, new], rechunk=True).gather(places[: len(series)].scatter(rows, places[len(series) :]))
