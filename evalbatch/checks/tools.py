@@ -49,7 +49,7 @@ from evalbatch.values.calls import Calls, has_padded_arguments
 from evalbatch.values.column import Kind, Values
 from evalbatch.values.paths import Found
 from evalbatch.values.series import all_rows, masked, nulls, repeated
-from evalbatch.values.turns import TOOL_CALLS
+from evalbatch.values.turns import MESSAGES, TOOL_CALLS
 
 if TYPE_CHECKING:
     RowSchemas = dict[str, Schema] | Column
@@ -66,6 +66,16 @@ _CALLS_FORM = "`calls` is a list of objects, each with a `name` and JSON `argume
 def _standard_calls(rows: Rows, target: Target) -> pl.Series | None:
     column = None if target.field or not target.column else rows.as_read(target.column)
     return column if column is not None and column.dtype == TOOL_CALLS else None
+
+
+def _results_without_calls(rows: Rows, lacks_calls: pl.Series) -> pl.Series:
+    """A reason for each row whose conversation shows that a tool was called, and not which."""
+    reasons = nulls(rows.height, pl.String)
+    if not lacks_calls.any() or (messages := rows.as_read("messages")).dtype != MESSAGES:
+        return reasons
+    has_results = messages.list.eval(pl.element().struct["role"] == "tool").list.any()
+    reason = "the conversation has a tool's result, and no call that can be read"
+    return masked(repeated(reason, rows.height), lacks_calls & has_results)
 
 
 class ToolCalls(ValueCheck):
@@ -116,23 +126,25 @@ class ToolCalls(ValueCheck):
     def lookup(self, rows: Rows, target: Target) -> Lookup:
         if target.field or not target.column:
             return rows.look_up(target, Reading.DOCUMENT)
+        why_unknown = rows.look_up(Target(prepare=()), Reading.TEXT).missing_reason
+        unanswered = (rows.column("outcome").text.is_in(_UNANSWERED) & why_unknown.is_not_null()).arg_true()
         if _standard_calls(rows, target) is None:
             lookup, is_null = rows.look_up(target, Reading.DOCUMENT), rows.column(target.column).is_null()
         else:
             is_null = rows.as_read(target.column).is_null()
+            if target.column == "tool_calls":
+                why_unknown = _results_without_calls(rows, is_null).fill_null(why_unknown)
             # They are read as columns, so all that is needed here is which rows have a list.
             lists = Values.all_of(Kind.ARRAY, masked(repeated("[]", rows.height), ~is_null))
             lookup = Lookup(Found(lists), nulls(rows.height, pl.String))
-        no_reply = rows.look_up(Target(prepare=()), Reading.TEXT).missing_reason
-        unanswered = (rows.column("outcome").text.is_in(_UNANSWERED) & no_reply.is_not_null()).arg_true()
         # Providers write null, as well as [], beside a reply that called nothing.
-        called_nothing = (is_null & no_reply.is_null()).arg_true()
+        called_nothing = (is_null & why_unknown.is_null()).arg_true()
         values = lookup.found.values.patched(called_nothing, Values.from_python([[]] * len(called_nothing)))
         values = values.patched(unanswered, Values.missing(len(unanswered)))
         return replace(
             lookup,
             found=Found(values),
-            missing_reason=masked(no_reply.fill_null(lookup.missing_reason), values.kind.is_null()),
+            missing_reason=masked(why_unknown.fill_null(lookup.missing_reason), values.kind.is_null()),
         )
 
     def value_columns(self, values: Values) -> dict[str, pl.Series]:

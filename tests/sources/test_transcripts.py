@@ -236,3 +236,24 @@ def test_a_call_beside_plain_text_is_never_passed_over(key):
 def test_calls_are_gathered_from_every_place_in_a_message(others, names):
     [said] = dialects.parse_transcript(json.dumps([say("assistant", "One moment.", **others)]))
     assert [call.function.name for call in said.tool_calls] == names
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        {"check": "tool_calls", "mode": "none"},
+        {"check": "tool_calls", "max_calls": 5},
+        {"check": "not", "of": {"check": "tool_calls", "names": "boil"}},
+    ],
+)
+def test_a_result_with_no_call_that_can_be_read_is_not_taken_for_no_calls(rule):
+    in_the_text = [
+        say("user", "Tea?"),
+        say("assistant", "<functioncall> boil"),
+        say("tool", "hot"),
+        say("ai", "Ready."),
+    ]
+    none = [say("user", "Tea?"), say("assistant", "No.")]
+    run = run_records(one_rule(rule, input={"format": "messages"}), [{"messages": in_the_text}, {"messages": none}])
+    assert run.sql("select rule_r, tool_calls from results order by source_line").rows() == [(False, None), (True, [])]
+    assert run.sql("select reason from failures").item().endswith("no call that can be read")

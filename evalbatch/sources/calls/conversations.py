@@ -50,10 +50,14 @@ class Conversations:
         turn_bounds, call_bounds = _bounds(lengths.fill_null(0)), _bounds(turns["calls"])
         messages = turns.drop("calls").with_columns(tool_calls=_in_lists(calls, call_bounds)).to_struct()
         known = lengths.is_not_null()
+        # The calls of a conversation are those of its turns, cut at other places.
+        all_calls = _in_lists(calls, call_bounds.gather(turn_bounds))
+        # A tool's result shows that there was a call. If none was read, it is in a form that is not known.
+        has_results = _in_lists(turns["role"] == "tool", turn_bounds).list.any()
+        calls_are_known = known & ((all_calls.list.len() > 0) | ~has_results)
         return {
             "messages": masked(_in_lists(messages, turn_bounds), known),
-            # The calls of a conversation are those of its turns, cut at other places.
-            "tool_calls": masked(_in_lists(calls, call_bounds.gather(turn_bounds)), known),
+            "tool_calls": masked(all_calls, calls_are_known),
             "prompt": pl.Series(self._prompts, dtype=pl.String),
             "last_role": pl.Series(self._last_roles, dtype=pl.String),
         }
