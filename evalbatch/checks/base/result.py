@@ -86,11 +86,6 @@ class Problem:
     def __str__(self) -> str:
         return self.template.format(*self.details)
 
-    def inside(self, template: str, *details: object) -> "Problem":
-        """The same problem, with more words before it."""
-        self.template, self.details = f"{template} {self.template}", (*details, *self.details)
-        return self
-
 
 def cause_of(template: str) -> str:
     return template.replace("{}", "…").replace("……", "…")
