@@ -4,6 +4,7 @@ import re
 
 import polars as pl
 
+from evalbatch.text.matches import with_matches_read
 from evalbatch.values import exact
 from evalbatch.values.series import patched
 
@@ -35,9 +36,7 @@ def unescaped(texts: pl.Series) -> pl.Series:
 
 
 def _all_read(texts: pl.Series) -> pl.Series:
-    # The longest first, so that a surrogate pair is not taken for its first half.
-    escapes = sorted(texts.str.extract_all(ESCAPE).explode().drop_nulls().unique(), key=len, reverse=True)
-    return texts.str.replace_many(escapes, list(map(read_escapes, escapes)), leftmost=True) if escapes else texts
+    return with_matches_read(texts, ESCAPE, read_escapes)
 
 
 def read_escapes(text: str) -> str:

@@ -4,6 +4,7 @@ import html
 
 import polars as pl
 
+from evalbatch.text.matches import with_matches_read
 from evalbatch.text.scripts import TOUCHING
 
 # None of these can run past the start of the next, so Python's `re` reads them in linear time too.
@@ -23,8 +24,7 @@ _NO_EMPHASIS = rf"{_LETTER}(?:_+{_LETTER})+|\d(?:[*~]+\d)+"
 def without_html(texts: pl.Series) -> pl.Series:
     """A tag that breaks a line becomes a space, any other vanishes, and an entity becomes its character."""
     texts = texts.str.replace_all(_BREAKING_TAG, " ").str.replace_all(TAG, "")
-    entities = texts.str.extract_all(ENTITY).explode().drop_nulls().unique()
-    return texts.str.replace_many({each: html.unescape(each) for each in entities}) if len(entities) else texts
+    return with_matches_read(texts, ENTITY, html.unescape)
 
 
 def without_markdown(texts: pl.Series) -> pl.Series:

@@ -1,5 +1,6 @@
 """Whether a regex compiles, and its matches with their places and surroundings, which stand in for look-around."""
 
+from collections.abc import Callable
 from functools import lru_cache
 
 import polars as pl
@@ -15,6 +16,13 @@ def regex_problem(pattern: str) -> str | None:
         lines = str(error).strip().splitlines()
         return next((line.removeprefix("error: ") for line in lines if line.startswith("error: ")), lines[0])
     return None
+
+
+def with_matches_read(texts: pl.Series, pattern: str, read: Callable[[str], str]) -> pl.Series:
+    """Each match becomes what `read` makes of it, which is asked only once for each distinct one."""
+    # The longest first, since one match may begin with another, as a surrogate pair does with its first half.
+    found = sorted(texts.str.extract_all(pattern).explode().drop_nulls().unique(), key=len, reverse=True)
+    return texts.str.replace_many(found, list(map(read, found)), leftmost=True) if found else texts
 
 
 def matches(texts: pl.Series, pattern: str) -> pl.DataFrame:
