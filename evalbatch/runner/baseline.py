@@ -72,4 +72,5 @@ def _is_failed_try(other: StoredRun, run: StoredRun) -> bool:
     """Whether `other` failed on the same input, and shares a rule that would only be compared with itself."""
     before, now = other.manifest, run.manifest
     failed = before.baseline is not None and not all_hold(before.gates)
-    return failed and before.has_inputs_of(now) and any(rule in rule_options(now) for rule in rule_options(before))
+    rules_now = rule_options(now)
+    return failed and before.has_inputs_of(now) and any(rule in rules_now for rule in rule_options(before))
