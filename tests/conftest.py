@@ -6,6 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from evalbatch.cli import main
+from evalbatch.values import decode
 from tests.chat_server import KEY, chat_server
 
 settings.register_profile(
@@ -20,6 +21,14 @@ def _own_folder(tmp_path, monkeypatch):
     for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL", "EVALBATCH_CACHE", "FORCE_COLOR"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("EVALBATCH_DEBUG", "1")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _guards_on_small_inputs():
+    """So that a test's few hundred short rows take the path that a real log takes."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(decode, "_SHORT_BYTES", 0)
+        yield
 
 
 @pytest.fixture

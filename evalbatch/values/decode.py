@@ -21,6 +21,8 @@ _SAMPLE_ROWS = 300
 _SAMPLE_CHARACTERS = 500_000
 # Below these counts of rows, parsing each is cheaper than learning a guard, or another one.
 _WORTH_A_GUARD = 200
+_WORTH_A_GUARD_IF_SHORT = 2_000  # saves 4% of the benchmark's `chats`, whose batches have few rows
+_SHORT_BYTES = 500
 _WORTH_ANOTHER_GUARD = 5_000
 _MAX_GUARDS = 3
 
@@ -41,7 +43,7 @@ class Decoded:
         # The rows that are not settled yet. The first guard sees them all, so what it decodes is in place already.
         self._rows, self._rest = all_rows(height), texts
 
-        proven = self._settle_by_guard() if height - texts.null_count() > _WORTH_A_GUARD else 0
+        proven = self._settle_by_guard() if _is_worth_a_guard(texts) else 0
         self._settle_plainly_broken()
         for _ in range(_MAX_GUARDS - 1):
             if min(proven, len(self._rows)) >= _WORTH_ANOTHER_GUARD:
@@ -114,6 +116,13 @@ def elements(arrays: Values) -> tuple[pl.Series, Values]:
     frame = pl.DataFrame({"text": arrays.text}).with_row_index("row").filter(arrays.is_kind(Kind.ARRAY))
     frame = duck.select(frame, """"row", json_transform(text, '["JSON"]') as text""").explode("text")
     return frame["row"], Values.from_json(frame["text"].fill_null("null"))
+
+
+def _is_worth_a_guard(texts: pl.Series) -> bool:
+    rows = texts.count()
+    if rows > _WORTH_A_GUARD_IF_SHORT:
+        return True
+    return rows > _WORTH_A_GUARD and texts.str.len_bytes().sum() > rows * _SHORT_BYTES
 
 
 def _parse_each(texts: pl.Series) -> tuple[list[Any], pl.Series]:
