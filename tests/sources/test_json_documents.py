@@ -234,3 +234,11 @@ def test_a_frame_with_words_for_labels_is_read_as_its_file_type_says():
     assert read(frame.to_json(), file_type="pandas") == [(1, {"index": "tea", **A}), (2, {"index": "jam", **C})]
     with pytest.raises(evalbatch.InputError, match="not a whole pandas frame"):
         read(frame.to_json()[:-4], file_type="pandas")
+
+
+def test_a_large_file_is_cut_into_slices_of_one_size():
+    content = '{"a": 10}\n' * 304
+    Path("a.jsonl").write_text(content)
+    tasks = plan_tasks(find_files(["a.jsonl"], Path()), 1340)
+    assert [[each.weight for each in task] for task in tasks] == [[760]] * 4
+    assert read(None, "a.jsonl", 1340) == [(line, {"a": 10}) for line in range(1, 305)]

@@ -108,6 +108,8 @@ def _cut(job: tuple[InputFile, int]) -> list[Slice]:
     is_large_json = file.size > size and file.is_json and not file.compression
     if not is_large_json or not json_documents.holds_lines(file) or holds_halves(file):
         return [TextSlice(file, file.size * (_UNPACKED if file.compression else 1) + _FILE_BYTES)]
+    # Slices of one size, so that the workers finish together.
+    size = math.ceil(file.size / math.ceil(file.size / size))
     return [TextSlice(file, min(size, file.size - start), start, start + size) for start in range(0, file.size, size)]
 
 
@@ -123,7 +125,7 @@ def read_task(
             batch, size, rows = [], 0, 0
         batch.append(piece)
         size, rows = size + piece.size, rows + piece.rows
-        # Below a whole text slice, so that two of those never share a batch.
+        # Below the largest text slice, so that two of those never share a batch.
         if size >= batch_bytes * 5 // 8:
             yield batch
             batch, size, rows = [], 0, 0
