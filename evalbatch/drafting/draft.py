@@ -15,6 +15,7 @@ from evalbatch.drafting.search import find_readings
 from evalbatch.drafting.trial import Trial, try_reading
 from evalbatch.drafting.yaml_text import as_yaml
 from evalbatch.errors import EvalbatchError, InputError
+from evalbatch.sources.formats import NOT_LOGS
 from evalbatch.store.files import refuse_to_replace, write_atomically
 from evalbatch.suite import load_suite
 from evalbatch.words import plural
@@ -56,7 +57,7 @@ def init(
 
 
 def _settle_reading(patterns: list[str], given: Settings) -> tuple[Reading, Trial]:
-    names_a_log = given.get("format", "table") not in ("table", "messages")
+    names_a_log = given.get("format", "table") not in NOT_LOGS
     if names_a_log and "reply" in given:
         raise EvalbatchError("A log format knows where its replies are. Pass only one of --format and --reply.")
     source = ", ".join(patterns)

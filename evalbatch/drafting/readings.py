@@ -12,7 +12,7 @@ from evalbatch.scoring.records import to_records
 from evalbatch.sources.calls.dialects import role_named
 from evalbatch.sources.calls.parsed import as_text
 from evalbatch.sources.files.pieces import Lines, Piece
-from evalbatch.sources.formats import fitting_formats
+from evalbatch.sources.formats import NOT_LOGS, fitting_formats
 from evalbatch.sources.formats.bodies import is_body
 from evalbatch.values import exact
 from evalbatch.values.duck import quote_name
@@ -20,7 +20,6 @@ from evalbatch.values.paths import parse_path
 
 # The providers' own formats are faster, but find a body only under `response`.
 BODY_FORMATS = ("openai", "anthropic", "gemini", "bodies")
-_NOT_LOGS = ("table", "messages")
 _NOT_THE_MODELS = (Meaning.PROMPT, Meaning.CONTEXT, Meaning.EXPECTED, Meaning.DETAIL)
 
 
@@ -58,7 +57,7 @@ class Level:
     def formats(self) -> list[str]:
         """The log formats whose keys the records have."""
         keys = {key for record in self.records for key in record}
-        return [name for name in fitting_formats(keys) if name not in _NOT_LOGS]
+        return [name for name in fitting_formats(keys) if name not in NOT_LOGS]
 
     @property
     def settings(self) -> Settings:
@@ -68,7 +67,7 @@ class Level:
 def log_reading(level: Level) -> Reading | None:
     """By the format that the user named, or else by one whose keys the records have."""
     if name := level.given.get("format"):
-        return None if name in _NOT_LOGS else _read_as(level, name)
+        return None if name in NOT_LOGS else _read_as(level, name)
     if "reply" in level.given or any("reply" in record for record in level.records):
         return None
     return next((reading for name in level.formats if (reading := _read_as(level, name))), None)
@@ -99,7 +98,7 @@ def field_readings(level: Level) -> list[Reading]:
 
 def _candidates(level: Level) -> list[Candidate]:
     fields, wanted = level.fields, level.given.get("format")
-    if wanted and wanted not in _NOT_LOGS:
+    if wanted and wanted not in NOT_LOGS:
         return []
     if reply := level.given.get("reply"):
         named = [each for each in fields if parse_path(each.path) == parse_path(reply) or each.keys == (reply,)]

@@ -27,6 +27,7 @@ from evalbatch.sources.files.changes import content_hash, grown_files
 from evalbatch.sources.files.finding import find_files
 from evalbatch.sources.files.input_file import InputFile
 from evalbatch.sources.files.slices import BATCH_BYTES, plan_tasks
+from evalbatch.sources.formats import NOT_LOGS
 from evalbatch.sources.frames import as_input_file, names_files
 from evalbatch.store.files import BackgroundSync
 from evalbatch.store.manifest import FORMAT_VERSION, StoredRun
@@ -65,7 +66,7 @@ def run(
     stated_time = None if as_of is None else parse_time(as_of)
     before = open_baseline(baseline)
     judges = _judges(suite)
-    if suite.input.format not in ("table", "messages"):
+    if suite.input.format not in NOT_LOGS:
         batch_bytes += batch_bytes // 4  # most of a log's record is dropped as soon as it is read
 
     with _files(suite, inputs, scheduler) as files, _resumable(), ExitStack() as stack:

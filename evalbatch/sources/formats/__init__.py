@@ -39,6 +39,8 @@ _IN_ORDER = (
 )
 
 FORMATS: dict[str, LogFormat] = {each.name: each for each in _IN_ORDER}
+# Under these values of `input.format`, a record is the user's own row, and not a tool's log of a call.
+NOT_LOGS = ("table", "messages")
 
 
 def fitting_formats(keys: Collection[str]) -> list[str]:
