@@ -8,17 +8,17 @@ import polars as pl
 
 from evalbatch.drafting.fields import Field
 from evalbatch.drafting.yaml_text import as_yaml
+from evalbatch.sources.calls.facts import CALL_ENDINGS, NORMAL_ENDINGS
 from evalbatch.text.prepare import extract_json, strip_reasoning, unwrap_fence
 from evalbatch.values import exact
 from evalbatch.values.paths import path_step
 
 _TYPE_NAMES = {dict: "object", list: "array", str: "string", int: "number", float: "number", bool: "boolean"}
 
-_NORMAL_ENDINGS = "stop end_turn stop_sequence eos eos_token endoftext complete completed tool_calls tool_use"
 # A table's reply is `ok` however its call ended, so a rule has to fail one that was cut off.
 FINISHED_RULE = (
     "- {name: finished, check: one_of, column: finish_reason, when: finish_reason is not null, ignore_case: true,"
-    f"\n     values: {as_yaml(_NORMAL_ENDINGS.split())}}}"
+    f"\n     values: {as_yaml([*NORMAL_ENDINGS, *CALL_ENDINGS])}}}"
 )
 
 

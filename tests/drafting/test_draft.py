@@ -124,3 +124,14 @@ def test_files_without_calls_do_not_hide_the_format_of_a_folder():
     Path("export/observations").mkdir()
     shutil.copy(FIXTURES / "formats/langfuse-blob-export.jsonl", "export/observations/1.jsonl")
     assert "Format:   langfuse" in evalbatch.init("export")
+
+
+def test_a_table_and_a_log_agree_on_which_endings_are_normal():
+    endings = {"stop": True, "END": True, "endoftext": True, "stop_criteria_met": True, "length": False, "new": False}
+    message = {"role": "assistant", "content": "Tea is ready."}
+    write_jsonl("table.jsonl", [{"reply": message["content"], "finish_reason": each} for each in endings])
+    write_jsonl("log.jsonl", [{"choices": [{"message": message, "finish_reason": each}]} for each in endings])
+    for name in ("table", "log"):
+        evalbatch.init(f"{name}.jsonl", out=f"{name}.yaml")
+        passed = evalbatch.run(f"{name}.yaml").sql("select passed from results order by source_line")["passed"]
+        assert passed.to_list() == list(endings.values())

@@ -38,10 +38,15 @@ STANDARD_COLUMNS = {
     *("input_tokens", "output_tokens", "latency_ms", "timestamp", "day"),
 }
 
+NORMAL_ENDINGS = (
+    *("stop", "end", "end_turn", "stop_sequence", "stop_criteria_met"),
+    *("eos", "eos_token", "endoftext", "complete", "completed", "finish"),
+)
+CALL_ENDINGS = ("tool_call", "tool_calls", "tool_use", "function_call")
 # What the ways to end mean, by a pattern for their names. The first that fits counts.
 _ENDINGS = {
-    "normal": r"^(?:|stop|end|end_turn|stop_sequence|stop_criteria_met|eos|eos_token|complete|completed|finish)$",
-    "called": r"^(?:tool_calls?|tool_use|function_call)$",
+    "normal": f"^(?:{'|'.join(NORMAL_ENDINGS)})?$",
+    "called": f"^(?:{'|'.join(CALL_ENDINGS)})$",
     "error": r"error|malformed|failed|unexpected_tool_call",
     "refusal": r"^refusal$",
     "blocked": r"filter|guardrail|safety|recitation|blocklist|prohibited|spii|model_armor|^language$",
