@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import evalbatch
-from tests.helpers import write_jsonl
+from tests.helpers import read_jsonl, write_jsonl
 
 
 @pytest.fixture
@@ -70,6 +70,7 @@ def test_the_report_blames_the_judge_and_lists_the_sampled_cases(suite):
 
 def test_a_scorecard_that_counted_unjudged_rows_as_passed_is_stale(suite, monkeypatch):
     monkeypatch.setattr("evalbatch.scorecard.file.FORMAT_VERSION", 1)
+    write_jsonl("log.jsonl", read_jsonl(Path("log.jsonl"))[:200])  # a scorecard has an entry for each row
     for sample, is_fresh in ((0.1, False), (1, True)):
         gated = suite(sample, {"min_pass_rate": 0.5})
         evalbatch.scorecard_update(gated)
