@@ -333,9 +333,28 @@ REFUSED = {"object": "response", "output": [{"content": [{"type": "refusal", "re
         ),
         (
             "bedrock",
-            invocation([{"messageStart": {}}, {"contentBlockStart": {"start": {"toolUse": {"name": "f"}}}}]),
+            invocation(
+                [
+                    {"messageStart": {}},
+                    {"contentBlockStart": {"start": {"toolUse": {"name": "f"}}}},
+                    {"messageStop": {}},
+                ]
+            ),
             None,
             "tool_call",
+        ),
+        (
+            "bedrock",
+            invocation([{"messageStart": {}}, {"contentBlockDelta": {"delta": {"text": "a"}}}]),
+            "a",
+            "truncated",
+        ),
+        ("bedrock", invocation([{"type": "message_start"}, {"delta": {"text": "a"}}]), "a", "truncated"),
+        (
+            "bedrock",
+            invocation([{"type": "message_start"}, {"delta": {"text": "a"}}, {"type": "message_stop"}]),
+            "a",
+            "ok",
         ),
         ("bodies", {"model": "m", "response": "a", "done": False}, "a", "truncated"),
         ("bodies", {"raw": None, "error": "timeout"}, None, "error"),

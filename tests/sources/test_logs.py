@@ -146,6 +146,7 @@ def test_bedrock_models_own_bodies():
         {"type": "message_start"},
         {"type": "content_block_start", "index": 0, "content_block": {"type": "tool_use", "name": "find"}},
         *({"type": "content_block_delta", "index": 0, "delta": {"partial_json": piece}} for piece in ('{"q"', ":1}")),
+        {"type": "message_stop"},
     ]
     bodies = [
         {"generation": "a", "stop_reason": "length"},

@@ -74,6 +74,7 @@ def _read_native(documents: pl.Series) -> pl.DataFrame:
     """Streams of events, and the makers' own bodies, which are like a stream of one."""
     chunks = project(as_arrays(documents), [_CHUNK]).to_frame("chunk")
     chunks = chunks.with_row_index("row").explode("chunk").unnest("chunk")
+    latency = at("amazon-bedrock-invocationMetrics", "invocationLatency")  # on a stream's last event
     chunks = chunks.with_columns(
         text=pl.coalesce(
             at("delta", "text"),
@@ -95,18 +96,20 @@ def _read_native(documents: pl.Series) -> pl.DataFrame:
             at("outputs", 0, "stop_reason"),
         ),
         opens=(pl.col("type") == "message_start") | given("messageStart"),
+        closes=(pl.col("type") == "message_stop") | given("messageStop") | latency.is_not_null(),
         index=pl.coalesce(
             "index", at("contentBlockStart", "contentBlockIndex"), at("contentBlockDelta", "contentBlockIndex")
         ),
         name=pl.coalesce(at("content_block", "name"), at("contentBlockStart", "start", "toolUse", "name")),
         arguments=pl.coalesce(at("delta", "partial_json"), at("contentBlockDelta", "delta", "toolUse", "input")),
     )
+    broke_off = pl.col("opens").any() & ~pl.col("closes").any()
     by_row = chunks.group_by("row").agg(
         understood=given("text").any() | pl.col("opens").any(),
         failed=(pl.col("type") == "error").any(),
         texts=pl.col("text").drop_nulls(),
-        finish_reason=pl.col("stop").drop_nulls().last(),
-        latency_ms=at("amazon-bedrock-invocationMetrics", "invocationLatency").max(),
+        finish_reason=pl.coalesce(pl.col("stop").drop_nulls().last(), pl.when(broke_off).then(pl.lit("no_stop_event"))),
+        latency_ms=latency.max(),
     )
     calls = chunks.group_by("row", "index", maintain_order=True).agg(
         name=pl.col("name").drop_nulls().first(), arguments=pl.col("arguments").str.join("")
