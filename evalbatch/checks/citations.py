@@ -65,6 +65,8 @@ def _cited(marker: str, sources: Sources | None) -> Iterator[tuple[str, int, boo
     link = marker.endswith("(")
     content = marker.removesuffix("(")[1:-1].removesuffix("\\")
     named = sources if isinstance(sources, frozenset) else frozenset()
+    if not link and all(map(str.isdigit, named)):
+        content = re.sub(r"\bS(?=\d)", "", content)  # [S3] is a source, while [S3](...) may be Amazon's
     entries = [content] if content in named else _entries(content, named)
     # Words in brackets are citations only where sources have names, or as a footnote.
     may_be_named = content.startswith("^") or (not link and not all(map(str.isdigit, named)))

@@ -72,7 +72,8 @@ TABLE = [
          "a (Source 2)": T, "a [1] (Source 9)": F, "a [Sources 1 and 2]": T, "a [1] [Source 1, Source 7]": F,
          r"a \[2\]": T, "a [[2]]": T, "a [cite: 1, 2]": T, "a【1，4】": F, "【注意】a": F, "a [1] [Step 9]": T,
          "a [1] (Source 1, Source 9)": F, "a (Sources 1 and 2)": T, "a [1] [Source 9: Title]": F, "a [1‑3]": T,
-         "a [Sources 1, 2, and 3]": T, "a [1] [**9**]": F, "a [1] [Doc 9, page 2]": F, "a [1] (context 9 tokens)": T},
+         "a [Sources 1, 2, and 3]": T, "a [1] [**9**]": F, "a [1] [Doc 9, page 2]": F, "a [1] (context 9 tokens)": T,
+         "a [S1, S3]": T, "a [1] [S9]": F, "a [S3](https://a.test)": F},
     ),
     ({"check": "citations", "sources": ["doc-1"]}, {"[doc-1]": T, "[doc-2]": F, "【doc-1】": T}),
     (
