@@ -1,11 +1,13 @@
 """Where a text has personal data or secrets."""
 
+import html
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
 from evalbatch.text.escapes import ESCAPE, read_escapes
+from evalbatch.text.markup import ENTITY, with_inline_marks_invisible
 from evalbatch.text.phones import GAP, phone_spans
 from evalbatch.text.scripts import INVISIBLE, TOUCHING, ascii_forms
 from evalbatch.text.secret_keys import SECRET_FORMS, secret_spans
@@ -13,7 +15,8 @@ from evalbatch.text.secret_keys import SECRET_FORMS, secret_spans
 Spans = Iterator[tuple[int, int]]
 KINDS = ("email", "card", "iban", "phone", "secret")
 
-# For each kind, a quick pattern for Polars that a text with such data matches, unless it is `DISGUISED`.
+# For each kind, a quick pattern for Polars that a text with such data matches, with or without its inline
+# marks, unless it is `DISGUISED`.
 HINTS = {
     "email": r"@",
     "card": r"\d(?:[^\d\n]?\d){12}",
@@ -21,11 +24,12 @@ HINTS = {
     "phone": r"\d(?:[^\d\n]{0,3}\d){6}",
     "secret": SECRET_FORMS,
 }
-DISGUISED = rf"\\[u/]|[{INVISIBLE}＠Ａ-Ｚａ-ｚ]"
+DISGUISED = rf"\\[u/_.+-]|{ENTITY}|[{INVISIBLE}＠Ａ-Ｚａ-ｚ]"
 
 # JSON inside a JSON string has its backslashes doubled.
 _DOUBLED_BACKSLASH = r"\\(?=\\[nrt]|\\u[0-9a-fA-F]{4})"
-_HIDING = re.compile(f"{_DOUBLED_BACKSLASH}|{ESCAPE}|[{INVISIBLE}]+")
+_MARKDOWN_BACKSLASH = r"\\(?=[_.+-])"
+_HIDING = re.compile(f"{_DOUBLED_BACKSLASH}|{_MARKDOWN_BACKSLASH}|{ESCAPE}|{ENTITY}|[{INVISIBLE}]+")
 _IDS_AND_TIMES = re.compile(
     r"(?<![0-9a-fA-F])[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
     r"|(?<![\d.-])\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[+-]\d\d:?\d\d(?!\d))?"
@@ -44,16 +48,9 @@ def personal_spans(text: str, kinds: Collection[str] = KINDS, regions: Collectio
     Pieces that overlap are joined, so each span can be masked on its own.
     `regions` adds the national forms of those countries' phone numbers.
     """
-    plain, place_of = _plain(text)
-    digits = _IDS_AND_TIMES.sub(lambda match: "\0" * len(match[0]), plain)
-    finders: dict[str, Callable[[], Spans]] = {
-        "email": lambda: _emails(plain),
-        "card": lambda: _cards(digits),
-        "iban": lambda: _ibans(digits),
-        "phone": lambda: phone_spans(digits, regions),
-        "secret": lambda: secret_spans(plain),
-    }
-    found = [Span(*place_of(*span), kind) for kind in KINDS if kind in kinds for span in finders[kind]()]
+    # Marks may split a piece, and a tag may hold one, so the text is read both ways.
+    readings = dict.fromkeys([text, with_inline_marks_invisible(text)])
+    found = [span for reading in readings for span in _spans_in(reading, kinds, regions)]
     spans: list[Span] = []
     for span in sorted(found, key=lambda each: each.start):
         if spans and span.start < spans[-1].end:
@@ -63,12 +60,25 @@ def personal_spans(text: str, kinds: Collection[str] = KINDS, regions: Collectio
     return spans
 
 
+def _spans_in(text: str, kinds: Collection[str], regions: Collection[str]) -> list[Span]:
+    plain, place_of = _plain(text)
+    digits = _IDS_AND_TIMES.sub(lambda match: "\0" * len(match[0]), plain)
+    finders: dict[str, Callable[[], Spans]] = {
+        "email": lambda: _emails(plain),
+        "card": lambda: _cards(digits),
+        "iban": lambda: _ibans(digits),
+        "phone": lambda: phone_spans(digits, regions),
+        "secret": lambda: secret_spans(plain),
+    }
+    return [Span(*place_of(*span), kind) for kind in KINDS if kind in kinds for span in finders[kind]()]
+
+
 def _plain(text: str) -> tuple[str, Callable[[int, int], tuple[int, int]]]:
-    """The text without escapes and invisible characters, and the way back from a span of it to one of the text."""
+    """The text without escapes, entities and invisible characters, and the way back from a span of it."""
     ends, lost = [], [0]  # where each replacement ends in the plain text, and the characters lost up to there
 
     def replacement(match: re.Match[str]) -> str:
-        read = "" if match[0] == "\\" else re.sub(f"[{INVISIBLE}]", "", read_escapes(match[0]))
+        read = "" if match[0] == "\\" else re.sub(f"[{INVISIBLE}]", "", html.unescape(read_escapes(match[0])))
         lost.append(lost[-1] + len(match[0]) - len(read))
         # Half a step later if nothing is left, so that it falls outside a span on either side.
         ends.append(match.end() - lost[-1] + (0 if read else 0.5))

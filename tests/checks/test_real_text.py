@@ -156,6 +156,16 @@ PERSONAL = {
     "-----BEGIN PRIVATE KEY-----\nAAAA\n-----END PRIVATE KEY----- ok": [
         "-----BEGIN PRIVATE KEY-----\nAAAA\n-----END PRIVATE KEY-----"
     ],
+    "Your card is 4111 1111 1111 **1111**.": ["4111 1111 1111 **1111"],
+    "Call +44 <b>20 7946</b> 0958": ["+44 <b>20 7946</b> 0958"],
+    "IBAN GB82 `WEST` 1234 5698 7654 32": ["GB82 `WEST` 1234 5698 7654 32"],
+    "Write to **ann**@a.test or bo@<em>b.test</em>": ["ann**@a.test", "bo@<em>b.test"],
+    "&#97;nn&#64;a.test &amp; more": ["&#97;nn&#64;a.test"],
+    "4111&nbsp;1111&nbsp;1111&nbsp;1111": ["4111&nbsp;1111&nbsp;1111&nbsp;1111"],
+    "ann\\_lee@a\\.test": ["ann\\_lee@a\\.test"],
+    '<a href="mailto:ann@a.test">Ann</a>': ["ann@a.test"],
+    "a***@a.test, 4111 **** **** 1111, 4111*1111*1111*1111": [],
+    "<td>4111</td><td>1111</td><td>1111</td><td>1111</td>": [],
     "ann@a.test:hunter2": ["ann@a.test"],
     "ssh root@a.test, scp x me@a.test:/tmp, ssh://me@a.test/x, react@18.2.0": [],
     "20260302101538 and 1772400000005 at 2026-03-02 10:15:30 +0100": [],
