@@ -45,14 +45,13 @@ def _sources(value: Any) -> Sources | None:
     return None
 
 
-def _entries(content: str, named: frozenset[str]) -> list[str]:
+def _entries(content: str, named: frozenset[str], are_numbered: bool) -> list[str]:
     """What a marker cites, without words such as "Source", unless they are part of a source's own name."""
     if dagger := _DAGGER.fullmatch(content):
         return [str(int(dagger[2]) + 1) if dagger[2] else dagger[1]]
     listed = _DETAIL.sub("", content.replace("，", ",").strip("*"))
     entries = [entry.strip().removeprefix("^") for entry in _SEPARATOR.split(listed)]
     entries = [entry if entry in named else entry.translate(ascii_forms()) for entry in entries]
-    are_numbered = all(map(str.isdigit, named))
     # Beside names such as doc-1, "Source 2" has a label, and doc-2 is another name.
     return [
         _LABELLED.sub("", entry) if entry not in named and (are_numbered or " " in entry) else entry
@@ -65,11 +64,12 @@ def _cited(marker: str, sources: Sources | None) -> Iterator[tuple[str, int, boo
     link = marker.endswith("(")
     content = marker.removesuffix("(")[1:-1].removesuffix("\\")
     named = sources if isinstance(sources, frozenset) else frozenset()
-    if not link and all(map(str.isdigit, named)):
+    are_numbered = all(map(str.isdigit, named))
+    if not link and are_numbered:
         content = re.sub(r"\bS(?=\d)", "", content)  # [S3] is a source, while [S3](...) may be Amazon's
-    entries = [content] if content in named else _entries(content, named)
+    entries = [content] if content in named else _entries(content, named, are_numbered)
     # Words in brackets are citations only where sources have names, or as a footnote.
-    may_be_named = content.startswith("^") or (not link and not all(map(str.isdigit, named)))
+    may_be_named = content.startswith("^") or (not link and not are_numbered)
     if not all(
         entry in named or _NUMBERS.fullmatch(entry) or (may_be_named and re.fullmatch(r"\S+", entry))
         for entry in entries
