@@ -13,8 +13,8 @@ import typer
 from ruamel.yaml import YAML
 
 import evalbatch
-from evalbatch.analysis.database import named_queries
-from evalbatch.analysis.views import VIEWS
+from evalbatch.analysis.database.connection import named_queries
+from evalbatch.analysis.database.views import VIEWS
 from evalbatch.checks.base.check import Check, all_checks
 from evalbatch.cli import app
 from tests.helpers import ROOT, cli_process, verdicts, write_jsonl, write_suite

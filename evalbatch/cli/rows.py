@@ -20,7 +20,7 @@ def failures(
 
     Example: evalbatch failures --rule urgency
     """
-    from evalbatch.analysis.failing import count_failing, failing_rows
+    from evalbatch.analysis.database.failing import count_failing, failing_rows
     from evalbatch.render.masking import Masker
     from evalbatch.render.terminal.rows import print_failures
 
@@ -40,7 +40,7 @@ def show(
 
     Example: evalbatch show ticket-17
     """
-    from evalbatch.analysis.failing import rows_with_id
+    from evalbatch.analysis.database.failing import rows_with_id
     from evalbatch.render.terminal.rows import print_whole_row
 
     stored = evalbatch.open_run(run).stored

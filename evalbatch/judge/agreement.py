@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from itertools import combinations
 
-from evalbatch.analysis.stats import cohen_kappa
+from evalbatch.analysis.statistics.rates import cohen_kappa
 from evalbatch.judge.labels import Sheet
 
 MIN_ITEMS = 100

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from evalbatch.analysis.stats import wilson
+from evalbatch.analysis.statistics.rates import wilson
 from evalbatch.checks.judge import Judge
 from evalbatch.errors import EvalbatchError, InputError, refuse_newer_format
 from evalbatch.hashes import data_hash

@@ -5,7 +5,7 @@ from typing import IO
 
 import polars as pl
 
-from evalbatch.analysis.database import Database, resolve_query
+from evalbatch.analysis.database.connection import Database, resolve_query
 from evalbatch.arguments import StrPath
 from evalbatch.errors import EvalbatchError
 from evalbatch.reading.runs import Runs, open_runs

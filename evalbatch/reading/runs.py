@@ -8,11 +8,11 @@ from typing import Any, TypeAlias
 
 import polars as pl
 
-from evalbatch.analysis.comparison import compare_runs, compare_values
-from evalbatch.analysis.database import Database, resolve_query
-from evalbatch.analysis.failing import failing_rows
-from evalbatch.analysis.summary import summarise
-from evalbatch.analysis.timeline import place_in_time
+from evalbatch.analysis.comparison.runs import compare_runs, compare_values
+from evalbatch.analysis.database.connection import Database, resolve_query
+from evalbatch.analysis.database.failing import failing_rows
+from evalbatch.analysis.database.timeline import place_in_time
+from evalbatch.analysis.figures.summary import summarise
 from evalbatch.arguments import StrPath
 from evalbatch.errors import EvalbatchError
 from evalbatch.render.notebook import NotebookComparison, NotebookSummary

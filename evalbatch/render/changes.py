@@ -1,7 +1,7 @@
 """A comparison in words, for the terminal and the report."""
 
-from evalbatch.analysis.changes import Change, Comparison, RuleChange, SegmentChange
-from evalbatch.analysis.significance import SIGNIFICANT
+from evalbatch.analysis.comparison.changes import Change, Comparison, RuleChange, SegmentChange
+from evalbatch.analysis.statistics.significance import SIGNIFICANT
 from evalbatch.render.wording import Labeller
 from evalbatch.words import figure, percent, plural, segment_label
 

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from evalbatch.analysis.changes import Comparison
-from evalbatch.analysis.summary import Summary
+from evalbatch.analysis.comparison.changes import Comparison
+from evalbatch.analysis.figures.summary import Summary
 from evalbatch.render import changes, wording
 from evalbatch.render.escaping import visible
 from evalbatch.render.wording import FLAKY_CASES, SEGMENT_VALUES

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 
-from evalbatch.analysis.personal_data import kinds_and_regions
+from evalbatch.analysis.database.personal_data import kinds_and_regions
 from evalbatch.render.row_values import spelled
 from evalbatch.store.manifest import StoredRun
 from evalbatch.text.escapes import read_escapes

@@ -1,7 +1,7 @@
 """Figures that a notebook can draw. The HTML is made from their Markdown, so the two always agree."""
 
-from evalbatch.analysis.changes import Comparison
-from evalbatch.analysis.summary import Summary
+from evalbatch.analysis.comparison.changes import Comparison
+from evalbatch.analysis.figures.summary import Summary
 from evalbatch.render.markdown import comparison_markdown, summary_markdown
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from evalbatch.analysis.repeats import Repeats
-from evalbatch.analysis.summary import Counts, Segment, Summary
+from evalbatch.analysis.figures.repeats import Repeats
+from evalbatch.analysis.figures.summary import Counts, Segment, Summary
 from evalbatch.store.manifest import GateResult, JudgeInfo, StoredRun
 from evalbatch.words import figure, first_few, percent, plural, segment_label, shortened, value_label
 

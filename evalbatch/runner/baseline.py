@@ -4,8 +4,8 @@ import logging
 from pathlib import Path
 from typing import Final, Literal
 
-from evalbatch.analysis.timeline import previous_run
-from evalbatch.analysis.written_rules import rule_options
+from evalbatch.analysis.database.timeline import previous_run
+from evalbatch.analysis.database.written_rules import rule_options
 from evalbatch.errors import EvalbatchError
 from evalbatch.reading.runs import RunSource, open_run
 from evalbatch.store.manifest import MANIFEST, RUNS, StoredRun, all_hold, is_run, read_manifest, read_run

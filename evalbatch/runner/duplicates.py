@@ -3,8 +3,8 @@
 import msgspec
 import polars as pl
 
-from evalbatch.analysis.database import Database
-from evalbatch.analysis.tables import KEY, parquet
+from evalbatch.analysis.database.connection import Database
+from evalbatch.analysis.database.tables import KEY, parquet
 from evalbatch.scoring.names import ROW_KEY
 from evalbatch.store.parts import Part, scan, write_parquet
 from evalbatch.values.duck import quote_name

@@ -5,15 +5,15 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from evalbatch.analysis.counting import count_tallies
-from evalbatch.analysis.database import Database
-from evalbatch.analysis.gates import check_gates
-from evalbatch.analysis.metrics import BadMetric, compute_metrics
-from evalbatch.analysis.pairing import Pairing, ids_are_comparable
-from evalbatch.analysis.scores import run_scores
-from evalbatch.analysis.tables import results_table
-from evalbatch.analysis.tallies import write_tallies
-from evalbatch.analysis.timeline import as_of, latest_row_time
+from evalbatch.analysis.comparison.pairing import Pairing, ids_are_comparable
+from evalbatch.analysis.database.connection import Database
+from evalbatch.analysis.database.tables import results_table
+from evalbatch.analysis.database.timeline import as_of, latest_row_time
+from evalbatch.analysis.figures.counting import count_tallies
+from evalbatch.analysis.figures.metrics import BadMetric, compute_metrics
+from evalbatch.analysis.figures.scores import run_scores
+from evalbatch.analysis.figures.tallies import write_tallies
+from evalbatch.analysis.gates.applying import check_gates
 from evalbatch.errors import EvalbatchError
 from evalbatch.runner.baseline import Baseline, settle_baseline
 from evalbatch.store.manifest import GateResult, StoredRun, read_run

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import duckdb
 import polars as pl
 
-from evalbatch.analysis.clusters import any_id_repeats
+from evalbatch.analysis.statistics.clusters import any_id_repeats
 from evalbatch.arguments import Progress
 from evalbatch.checks.compare import Equals
 from evalbatch.errors import InputError

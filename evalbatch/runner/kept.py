@@ -1,6 +1,6 @@
 """The last step of a run reads the stored results, so `input.keep` must not drop the columns that it needs."""
 
-from evalbatch.analysis.timeline import TIME_COLUMNS
+from evalbatch.analysis.database.timeline import TIME_COLUMNS
 from evalbatch.scoring.names import score_column, verdict_column
 from evalbatch.suite import Suite, load_suite
 from evalbatch.suite.metric import metric_columns

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 import pyarrow
 
-from evalbatch.analysis.timeline import parse_time
+from evalbatch.analysis.database.timeline import parse_time
 from evalbatch.arguments import Inputs, Progress, StrPath
 from evalbatch.errors import EvalbatchError, UnfinishedError
 from evalbatch.hashes import data_hash, text_hash

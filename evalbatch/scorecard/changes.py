@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from evalbatch.analysis.gates import spelled_rate
-from evalbatch.analysis.stats import Rate
+from evalbatch.analysis.gates.applying import spelled_rate
+from evalbatch.analysis.statistics.rates import Rate
 from evalbatch.scorecard.file import Card
 from evalbatch.scorecard.scores import card_tallies
 from evalbatch.words import figure, percent, segment_label

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from evalbatch.analysis.summary import Summary
+from evalbatch.analysis.figures.summary import Summary
 from evalbatch.arguments import Progress, StrPath
 from evalbatch.errors import EvalbatchError, SuiteError
 from evalbatch.generation.cases import load_cases

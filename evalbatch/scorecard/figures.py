@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from evalbatch.analysis.database import Database
-from evalbatch.analysis.scores import Scores, run_scores
-from evalbatch.analysis.summary import Summary
+from evalbatch.analysis.database.connection import Database
+from evalbatch.analysis.figures.scores import Scores, run_scores
+from evalbatch.analysis.figures.summary import Summary
 from evalbatch.scorecard.file import Card
 from evalbatch.store.manifest import StoredRun
 from evalbatch.words import NO_VALUE

@@ -7,13 +7,13 @@ from typing import Any
 
 import polars as pl
 
-from evalbatch.analysis.database import Database
-from evalbatch.analysis.gates import check_gates
-from evalbatch.analysis.metrics import METRIC_COLUMNS
-from evalbatch.analysis.pairing import Pairing
-from evalbatch.analysis.scores import Scores
-from evalbatch.analysis.stats import RATE_COLUMNS, ratio
-from evalbatch.analysis.tallies import TALLY_COLUMNS
+from evalbatch.analysis.comparison.pairing import Pairing
+from evalbatch.analysis.database.connection import Database
+from evalbatch.analysis.figures.metrics import METRIC_COLUMNS
+from evalbatch.analysis.figures.scores import Scores
+from evalbatch.analysis.figures.tallies import TALLY_COLUMNS
+from evalbatch.analysis.gates.applying import check_gates
+from evalbatch.analysis.statistics.rates import RATE_COLUMNS, ratio
 from evalbatch.scorecard.figures import key_value
 from evalbatch.scorecard.file import Card
 from evalbatch.store.manifest import GateResult

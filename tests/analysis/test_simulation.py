@@ -6,10 +6,10 @@ import polars as pl
 import pytest
 
 import evalbatch
-from evalbatch.analysis.database import Database
-from evalbatch.analysis.pairing import Pairing
-from evalbatch.analysis.scores import run_scores
-from evalbatch.analysis.significance import SIGNIFICANT, holm
+from evalbatch.analysis.comparison.pairing import Pairing
+from evalbatch.analysis.database.connection import Database
+from evalbatch.analysis.figures.scores import run_scores
+from evalbatch.analysis.statistics.significance import SIGNIFICANT, holm
 from tests.helpers import one_rule
 
 TRIALS = 400

@@ -11,9 +11,9 @@ from statsmodels.stats.inter_rater import cohens_kappa
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportion_confint, proportions_ztest
 
-from evalbatch.analysis import clusters, stats
-from evalbatch.analysis.distributions import sign_test, student_p
-from evalbatch.analysis.significance import AlikeCases, change_test, holm
+from evalbatch.analysis.statistics import clusters, rates
+from evalbatch.analysis.statistics.distributions import sign_test, student_p
+from evalbatch.analysis.statistics.significance import AlikeCases, change_test, holm
 from tests.helpers import one_rule, run_records
 
 RULE = {"check": "equals", "value": "y"}
@@ -24,7 +24,7 @@ def test_wilson(passed, rows):
     expected = pytest.approx(proportion_confint(passed, rows, method="wilson"), abs=1e-12)
     [rule] = run_records(one_rule(RULE), [{"reply": "ny"[n < passed]} for n in range(rows)]).summary().rules
     assert (rule.low, rule.high) == expected
-    assert stats.wilson(passed / rows, rows) == expected
+    assert rates.wilson(passed / rows, rows) == expected
 
 
 @pytest.mark.parametrize("column", ["c", "id"])
@@ -75,7 +75,7 @@ def test_holm():
 def test_with_equal_repeats_it_is_the_paired_t_test():
     passes = [(5, 0)] * 6 + [(5, 5)] * 20 + [(4, 5)] * 3 + [(3, 2)] * 2
     base, new = zip(*passes, strict=True)
-    rates = (stats.Rate(sum(side), 5 * len(side), len(side)) for side in (base, new))
+    rates = (rates.Rate(sum(side), 5 * len(side), len(side)) for side in (base, new))
     cases = [AlikeCases(5, before, 5, after, 1) for before, after in passes]
     assert change_test(*rates, cases) == pytest.approx(ttest_rel(base, new).pvalue)
 
@@ -88,7 +88,7 @@ def test_mcnemar(worse, better):
 
 def test_independent_samples():
     def test(*counts):
-        return change_test(*(stats.Rate(passed, rows, rows) for passed, rows in counts))
+        return change_test(*(rates.Rate(passed, rows, rows) for passed, rows in counts))
 
     assert test((900, 1000), (1720, 2000)) == pytest.approx(proportions_ztest([900, 1720], [1000, 2000])[1])
     assert test((20, 20), (11, 15)) == pytest.approx(fisher_exact([[20, 0], [11, 4]]).pvalue)
@@ -96,12 +96,12 @@ def test_independent_samples():
 
 
 def test_a_few_shared_cases_do_not_speak_for_many_rows():
-    base, new = stats.Rate(95, 100, 100), stats.Rate(45, 100, 100)
+    base, new = rates.Rate(95, 100, 100), rates.Rate(45, 100, 100)
     shared = [AlikeCases(1, 1, 1, 0, 4), AlikeCases(1, 1, 1, 1, 4)]
     assert change_test(base, new, shared) == pytest.approx(proportions_ztest([95, 45], [100, 100])[1])
 
 
 def test_kappa():
     pairs = [(True, True)] * 45 + [(True, False)] * 15 + [(False, True)] * 5 + [(False, False)] * 35
-    assert stats.cohen_kappa(pairs) == pytest.approx(cohens_kappa([[45, 15], [5, 35]], return_results=False))
-    assert stats.cohen_kappa([(True, True)] * 3) is None
+    assert rates.cohen_kappa(pairs) == pytest.approx(cohens_kappa([[45, 15], [5, 35]], return_results=False))
+    assert rates.cohen_kappa([(True, True)] * 3) is None

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import evalbatch
-from evalbatch.analysis.database import Database, named_queries
+from evalbatch.analysis.database.connection import Database, named_queries
 from tests.helpers import FIXTURES, ROOT, one_rule, run_records
 
 RULE = {"check": "equals", "value": "y"}

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 import evalbatch
-from evalbatch.analysis.database import named_queries
-from evalbatch.analysis.views import VIEWS
+from evalbatch.analysis.database.connection import named_queries
+from evalbatch.analysis.database.views import VIEWS
 from evalbatch.judge.calibration import require_calibration
 from tests.helpers import FIXTURES
 

@@ -2,9 +2,9 @@
 
 from typing import Any, NamedTuple
 
-from evalbatch.analysis.changes import Comparison
-from evalbatch.analysis.database import Database, named
-from evalbatch.analysis.written_rules import written_gates
+from evalbatch.analysis.comparison.changes import Comparison
+from evalbatch.analysis.database.connection import Database, named
+from evalbatch.analysis.database.written_rules import written_gates
 from evalbatch.store.manifest import GateResult, StoredRun
 from evalbatch.values.duck import quote_text
 

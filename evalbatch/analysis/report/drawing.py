@@ -8,9 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from evalbatch.analysis.database import Database
-from evalbatch.analysis.report.blame import Place
-from evalbatch.analysis.tables import (
+from evalbatch.analysis.database.connection import Database
+from evalbatch.analysis.database.tables import (
     KEY,
     POSITION,
     READABLE,
@@ -21,7 +20,8 @@ from evalbatch.analysis.tables import (
     keyed_results,
     verdict_of,
 )
-from evalbatch.analysis.tallies import segment_value
+from evalbatch.analysis.figures.tallies import segment_value
+from evalbatch.analysis.report.blame import Place
 from evalbatch.scoring.names import BLOCKED_FROM, ROW_KEY
 from evalbatch.store.manifest import StoredRun
 from evalbatch.values.duck import quote_name, quote_text

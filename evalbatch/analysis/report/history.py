@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from evalbatch.analysis.timeline import previous_run
+from evalbatch.analysis.database.timeline import previous_run
 from evalbatch.errors import EvalbatchError
 from evalbatch.store.manifest import StoredRun, read_run
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from evalbatch.analysis.database import Database
-from evalbatch.analysis.repeats import limit_cases_to_the_sample
+from evalbatch.analysis.database.connection import Database
+from evalbatch.analysis.figures.repeats import limit_cases_to_the_sample
 from evalbatch.store.manifest import StoredRun
 
 _MOST_BROKEN_LINES = 100

@@ -8,9 +8,9 @@ from itertools import pairwise
 from statistics import median
 from typing import NamedTuple
 
-from evalbatch.analysis.database import Database
+from evalbatch.analysis.database.connection import Database
+from evalbatch.analysis.database.views import run_names
 from evalbatch.analysis.report.blame import Place
-from evalbatch.analysis.views import run_names
 from evalbatch.store.manifest import StoredRun
 from evalbatch.values.duck import quote_text
 

@@ -9,12 +9,12 @@ import jinja2
 from markupsafe import Markup
 
 from evalbatch import words
-from evalbatch.analysis.comparison import compare_runs
+from evalbatch.analysis.comparison.runs import compare_runs
+from evalbatch.analysis.figures.summary import summarise
 from evalbatch.analysis.report.blame import Place, find_blame
 from evalbatch.analysis.report.drawing import draw_failures
 from evalbatch.analysis.report.history import History
 from evalbatch.analysis.report.listings import broken_lines, cases_that_never_pass
-from evalbatch.analysis.summary import summarise
 from evalbatch.render import changes, wording
 from evalbatch.render.escaping import visible
 from evalbatch.render.masking import Masker

@@ -4,10 +4,10 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from evalbatch.analysis.database.timeline import as_of
+from evalbatch.analysis.database.views import run_names
 from evalbatch.analysis.report.blame import Place
 from evalbatch.analysis.report.trends import Drop, Point, Subject, lasting_drop, mean_rate, trend_points
-from evalbatch.analysis.timeline import as_of
-from evalbatch.analysis.views import run_names
 from evalbatch.render.report.labels import Labels
 from evalbatch.store.manifest import StoredRun
 from evalbatch.words import figure, percent, plural

@@ -7,8 +7,8 @@ from typing import Any
 
 import polars as pl
 
+from evalbatch.analysis.database.written_rules import WrittenCheck, column_of_option, written_checks
 from evalbatch.analysis.report.drawing import Example
-from evalbatch.analysis.written_rules import WrittenCheck, column_of_option, written_checks
 from evalbatch.render.masking import Masker
 from evalbatch.render.report.conversation import Conversation
 from evalbatch.render.report.marking import Span, failing_span, field_span

@@ -4,9 +4,9 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
+from evalbatch.analysis.database.tables import WHOLE_ROWS
+from evalbatch.analysis.figures.summary import Summary
 from evalbatch.analysis.report.drawing import Example
-from evalbatch.analysis.summary import Summary
-from evalbatch.analysis.tables import WHOLE_ROWS
 from evalbatch.render.report.causes import Causes
 from evalbatch.render.report.evidence import Evidence, deciding_failure
 from evalbatch.render.report.labels import Labels

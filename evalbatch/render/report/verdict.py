@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from evalbatch.analysis.changes import Comparison, SegmentChange
+from evalbatch.analysis.comparison.changes import Comparison, SegmentChange
+from evalbatch.analysis.database.written_rules import written_gates
 from evalbatch.analysis.report.blame import Blame, Place
 from evalbatch.analysis.report.trends import Subject
-from evalbatch.analysis.written_rules import written_gates
 from evalbatch.render.report.charts import subject_of
 from evalbatch.store.manifest import GateResult, Manifest
 

@@ -1,6 +1,6 @@
 """What `compare` prints."""
 
-from evalbatch.analysis.changes import Comparison
+from evalbatch.analysis.comparison.changes import Comparison
 from evalbatch.render import changes
 from evalbatch.render.terminal.console import say, table, text
 from evalbatch.words import first_few, percent, shortened

@@ -3,8 +3,8 @@
 from rich.cells import cell_len
 from rich.text import Text
 
-from evalbatch.analysis.repeats import Repeats
-from evalbatch.analysis.summary import Counts, Summary
+from evalbatch.analysis.figures.repeats import Repeats
+from evalbatch.analysis.figures.summary import Counts, Summary
 from evalbatch.render import wording
 from evalbatch.render.terminal.console import console, say, table, text
 from evalbatch.render.wording import FLAKY_CASES, SEGMENT_VALUES

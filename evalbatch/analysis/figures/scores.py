@@ -8,13 +8,13 @@ from functools import partial
 import msgspec
 import polars as pl
 
-from evalbatch.analysis.clusters import any_id_repeats
-from evalbatch.analysis.counting import count_tallies
-from evalbatch.analysis.database import Database
-from evalbatch.analysis.metrics import METRIC_COLUMNS, compute_metrics
-from evalbatch.analysis.stats import RATE_COLUMNS, Rate
-from evalbatch.analysis.tables import CASE, READABLE, results_table, verdict_of
-from evalbatch.analysis.tallies import segment_value
+from evalbatch.analysis.database.connection import Database
+from evalbatch.analysis.database.tables import CASE, READABLE, results_table, verdict_of
+from evalbatch.analysis.figures.counting import count_tallies
+from evalbatch.analysis.figures.metrics import METRIC_COLUMNS, compute_metrics
+from evalbatch.analysis.figures.tallies import segment_value
+from evalbatch.analysis.statistics.clusters import any_id_repeats
+from evalbatch.analysis.statistics.rates import RATE_COLUMNS, Rate
 from evalbatch.errors import EvalbatchError, choices_hint
 from evalbatch.store.manifest import Manifest, StoredRun
 from evalbatch.store.parts import scan

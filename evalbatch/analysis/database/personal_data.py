@@ -2,9 +2,9 @@
 
 import re
 
-from evalbatch.analysis.database import Database
-from evalbatch.analysis.tables import results_table
-from evalbatch.analysis.written_rules import as_list, column_of_option, written_checks
+from evalbatch.analysis.database.connection import Database
+from evalbatch.analysis.database.tables import results_table
+from evalbatch.analysis.database.written_rules import as_list, column_of_option, written_checks
 from evalbatch.store.manifest import StoredRun
 from evalbatch.text.personal import KINDS
 from evalbatch.text.phones import known_regions

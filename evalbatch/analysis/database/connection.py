@@ -10,8 +10,8 @@ from typing import Any
 import duckdb
 import polars as pl
 
-from evalbatch.analysis.engine import fetch_within_bound, query_engine, within_bound
-from evalbatch.analysis.views import VIEWS, view_sql
+from evalbatch.analysis.database.engine import fetch_within_bound, query_engine, within_bound
+from evalbatch.analysis.database.views import VIEWS, view_sql
 from evalbatch.errors import EvalbatchError, choices_hint
 from evalbatch.store.manifest import StoredRun
 from evalbatch.values.duck import quote_name
@@ -21,7 +21,7 @@ _BATCH_ROWS = 100_000
 
 @cache
 def named_queries() -> dict[str, Path]:
-    package = Path(__file__).parent.parent
+    package = Path(__file__).parents[2]
     # A wheel has the folder inside the package, and a checkout has it beside.
     folder = package / "queries" if (package / "queries").is_dir() else package.parent / "queries"
     return {path.stem: path for path in sorted(folder.glob("*.sql"))}

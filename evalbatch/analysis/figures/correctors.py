@@ -5,10 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from evalbatch.analysis.database import Database
-from evalbatch.analysis.stats import ratio
-from evalbatch.analysis.tables import results_table
-from evalbatch.analysis.tallies import segment_value
+from evalbatch.analysis.database.connection import Database
+from evalbatch.analysis.database.tables import results_table
+from evalbatch.analysis.figures.tallies import segment_value
+from evalbatch.analysis.statistics.rates import ratio
 from evalbatch.store.manifest import StoredRun
 from evalbatch.values.duck import quote_name
 from evalbatch.words import NO_VALUE

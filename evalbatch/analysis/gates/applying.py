@@ -6,10 +6,10 @@ from typing import Any
 
 import polars as pl
 
-from evalbatch.analysis.pairing import Pairing
-from evalbatch.analysis.scores import Scores
-from evalbatch.analysis.significance import SIGNIFICANT, holm
-from evalbatch.analysis.stats import RATE_COLUMNS, Rate
+from evalbatch.analysis.comparison.pairing import Pairing
+from evalbatch.analysis.figures.scores import Scores
+from evalbatch.analysis.statistics.rates import RATE_COLUMNS, Rate
+from evalbatch.analysis.statistics.significance import SIGNIFICANT, holm
 from evalbatch.store.manifest import GateResult
 from evalbatch.suite.gate import Gate
 from evalbatch.words import figure, first_few, percent, segment_label

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from evalbatch.analysis.database import Database, named
-from evalbatch.analysis.sampling import in_sample
-from evalbatch.analysis.stats import pass_all_k, pass_at_k
-from evalbatch.analysis.tables import cases_table, results_table
+from evalbatch.analysis.database.connection import Database, named
+from evalbatch.analysis.database.tables import cases_table, results_table
+from evalbatch.analysis.statistics.rates import pass_all_k, pass_at_k
+from evalbatch.analysis.statistics.sampling import in_sample
 from evalbatch.store.manifest import StoredRun
 from evalbatch.values.duck import quote_text
 

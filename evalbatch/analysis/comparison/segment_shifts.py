@@ -4,7 +4,7 @@ import math
 
 import polars as pl
 
-from evalbatch.analysis.stats import Z_95, Rate, smoothed_variance
+from evalbatch.analysis.statistics.rates import Z_95, Rate, smoothed_variance
 
 # Testing is slow, so in a segment with more values than this, those that moved least go untested.
 _TESTED_VALUES = 500

@@ -2,7 +2,7 @@
 
 import math
 
-from evalbatch.analysis.stats import Z_95, Figure
+from evalbatch.analysis.statistics.rates import Z_95, Figure
 
 _MOST_TERMS = 10_000
 

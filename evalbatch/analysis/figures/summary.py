@@ -9,15 +9,15 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from evalbatch.analysis.correctors import corrector_figures
-from evalbatch.analysis.counting import count_tallies
-from evalbatch.analysis.database import Database, named
-from evalbatch.analysis.metrics import compute_metrics
-from evalbatch.analysis.repeats import Repeats, repeat_figures
-from evalbatch.analysis.stats import ratio
-from evalbatch.analysis.tables import results_table
-from evalbatch.analysis.tallies import column_named
-from evalbatch.analysis.timeline import as_of
+from evalbatch.analysis.database.connection import Database, named
+from evalbatch.analysis.database.tables import results_table
+from evalbatch.analysis.database.timeline import as_of
+from evalbatch.analysis.figures.correctors import corrector_figures
+from evalbatch.analysis.figures.counting import count_tallies
+from evalbatch.analysis.figures.metrics import compute_metrics
+from evalbatch.analysis.figures.repeats import Repeats, repeat_figures
+from evalbatch.analysis.figures.tallies import column_named
+from evalbatch.analysis.statistics.rates import ratio
 from evalbatch.store.manifest import GateResult, JudgeInfo, RuleInfo, StoredRun, all_hold
 from evalbatch.values.duck import quote_text
 

@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from evalbatch.analysis.distributions import fisher_test, normal_p, sign_test, student_p
-from evalbatch.analysis.stats import Rate
+from evalbatch.analysis.statistics.distributions import fisher_test, normal_p, sign_test, student_p
+from evalbatch.analysis.statistics.rates import Rate
 
 SIGNIFICANT = 0.05
 

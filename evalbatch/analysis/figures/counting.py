@@ -8,12 +8,19 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from evalbatch.analysis.clusters import repeated_cases, repeated_rows, with_effective_rows
-from evalbatch.analysis.database import Database
-from evalbatch.analysis.sampling import sample_verdicts, with_estimates
-from evalbatch.analysis.stats import wilson
-from evalbatch.analysis.tables import READABLE, WHOLE_ROWS, any_code_verdict, is_blocked, rows_and_passed, verdict_of
-from evalbatch.analysis.tallies import TALLY_COLUMNS, segment_value
+from evalbatch.analysis.database.connection import Database
+from evalbatch.analysis.database.tables import (
+    READABLE,
+    WHOLE_ROWS,
+    any_code_verdict,
+    is_blocked,
+    rows_and_passed,
+    verdict_of,
+)
+from evalbatch.analysis.figures.tallies import TALLY_COLUMNS, segment_value
+from evalbatch.analysis.statistics.clusters import repeated_cases, repeated_rows, with_effective_rows
+from evalbatch.analysis.statistics.rates import wilson
+from evalbatch.analysis.statistics.sampling import sample_verdicts, with_estimates
 from evalbatch.scoring.names import BLOCKED_FROM, HAS_REPLY
 from evalbatch.store.manifest import Manifest
 from evalbatch.values.duck import quote_name

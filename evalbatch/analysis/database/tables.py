@@ -4,7 +4,7 @@ import glob
 from collections.abc import Iterable
 from pathlib import Path
 
-from evalbatch.analysis import format_1
+from evalbatch.analysis.database import format_1
 from evalbatch.scoring.names import BLOCKED_FROM, ROW_KEY, verdict_column
 from evalbatch.store.manifest import FAILURES, Manifest, StoredRun
 from evalbatch.values.duck import quote_name, quote_text

@@ -4,8 +4,8 @@ from typing import Any
 
 import polars as pl
 
-from evalbatch.analysis.database import Database
-from evalbatch.analysis.tables import KEY, failures_table, keyed_results, verdict_of
+from evalbatch.analysis.database.connection import Database
+from evalbatch.analysis.database.tables import KEY, failures_table, keyed_results, verdict_of
 from evalbatch.errors import EvalbatchError, choices_hint
 from evalbatch.scoring.names import ROW_KEY, verdict_column
 from evalbatch.store.manifest import StoredRun

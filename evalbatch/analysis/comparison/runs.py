@@ -4,15 +4,22 @@ import math
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from evalbatch.analysis.changes import Change, Comparison, Definition, MetricChange, RuleChange, SegmentChange
-from evalbatch.analysis.database import Database
-from evalbatch.analysis.pairing import Pairing, Tested, ids_are_comparable
-from evalbatch.analysis.scores import run_scores, value_scores
-from evalbatch.analysis.segment_shifts import SegmentShift
-from evalbatch.analysis.significance import SIGNIFICANT, holm
-from evalbatch.analysis.tallies import column_named
-from evalbatch.analysis.views import run_names
-from evalbatch.analysis.written_rules import rule_options
+from evalbatch.analysis.comparison.changes import (
+    Change,
+    Comparison,
+    Definition,
+    MetricChange,
+    RuleChange,
+    SegmentChange,
+)
+from evalbatch.analysis.comparison.pairing import Pairing, Tested, ids_are_comparable
+from evalbatch.analysis.comparison.segment_shifts import SegmentShift
+from evalbatch.analysis.database.connection import Database
+from evalbatch.analysis.database.views import run_names
+from evalbatch.analysis.database.written_rules import rule_options
+from evalbatch.analysis.figures.scores import run_scores, value_scores
+from evalbatch.analysis.figures.tallies import column_named
+from evalbatch.analysis.statistics.significance import SIGNIFICANT, holm
 from evalbatch.store.manifest import Manifest, StoredRun
 from evalbatch.words import segment_label
 

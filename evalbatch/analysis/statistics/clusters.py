@@ -5,10 +5,10 @@ from pathlib import Path
 
 import polars as pl
 
-from evalbatch.analysis.database import Database
-from evalbatch.analysis.distributions import student_95
-from evalbatch.analysis.stats import Z_95
-from evalbatch.analysis.tables import CASE, rows_and_passed
+from evalbatch.analysis.database.connection import Database
+from evalbatch.analysis.database.tables import CASE, rows_and_passed
+from evalbatch.analysis.statistics.distributions import student_95
+from evalbatch.analysis.statistics.rates import Z_95
 from evalbatch.store.parts import scan
 
 _HASHES_AT_A_TIME = 12_000_000

@@ -5,8 +5,8 @@ from datetime import UTC, date, datetime, timedelta
 
 import polars as pl
 
-from evalbatch.analysis.engine import query_engine
-from evalbatch.analysis.tables import results_table
+from evalbatch.analysis.database.engine import query_engine
+from evalbatch.analysis.database.tables import results_table
 from evalbatch.errors import EvalbatchError
 from evalbatch.store.manifest import StoredRun
 from evalbatch.store.parts import scan

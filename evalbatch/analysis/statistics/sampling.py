@@ -6,8 +6,8 @@ that pass the judge too. The two shares are counted like rules, at positions of 
 
 import polars as pl
 
-from evalbatch.analysis.stats import smoothed_rate, smoothed_variance
-from evalbatch.analysis.tables import WHOLE_ROWS, any_code_verdict, verdict_of
+from evalbatch.analysis.database.tables import WHOLE_ROWS, any_code_verdict, verdict_of
+from evalbatch.analysis.statistics.rates import smoothed_rate, smoothed_variance
 from evalbatch.store.manifest import Manifest
 from evalbatch.values.duck import sample_condition
 

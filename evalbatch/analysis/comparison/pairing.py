@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import polars as pl
 
-from evalbatch.analysis.database import Database
-from evalbatch.analysis.scores import Scores
-from evalbatch.analysis.significance import AlikeCases, change_test, count_flips
-from evalbatch.analysis.stats import RATE_COLUMNS, Rate
+from evalbatch.analysis.database.connection import Database
+from evalbatch.analysis.figures.scores import Scores
+from evalbatch.analysis.statistics.rates import RATE_COLUMNS, Rate
+from evalbatch.analysis.statistics.significance import AlikeCases, change_test, count_flips
 from evalbatch.store.manifest import Manifest
 
 _LISTED_CASES = 20

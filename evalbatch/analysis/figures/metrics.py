@@ -5,10 +5,10 @@ import re
 import duckdb
 import polars as pl
 
-from evalbatch.analysis.engine import engine_settings, fetch_within_bound
-from evalbatch.analysis.tables import READABLE
-from evalbatch.analysis.tallies import segment_value
-from evalbatch.analysis.views import view_sql
+from evalbatch.analysis.database.engine import engine_settings, fetch_within_bound
+from evalbatch.analysis.database.tables import READABLE
+from evalbatch.analysis.database.views import view_sql
+from evalbatch.analysis.figures.tallies import segment_value
 from evalbatch.errors import EvalbatchError, choices_hint
 from evalbatch.store.manifest import StoredRun
 from evalbatch.suite.metric import complaint, refuse_unless_a_figure, sealed_engine

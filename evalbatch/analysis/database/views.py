@@ -7,7 +7,7 @@ from functools import cached_property
 
 import polars as pl
 
-from evalbatch.analysis.tables import (
+from evalbatch.analysis.database.tables import (
     KEY,
     cases_table,
     details_table,
@@ -18,7 +18,7 @@ from evalbatch.analysis.tables import (
     results_table,
     verdict_of,
 )
-from evalbatch.analysis.timeline import as_of
+from evalbatch.analysis.database.timeline import as_of
 from evalbatch.scoring.names import fields_column
 from evalbatch.store.manifest import StoredRun
 from evalbatch.store.parts import scan

@@ -1,0 +1,1 @@
+"""What is counted of one run: tallies, metrics and the summary."""

@@ -1,0 +1,1 @@
+"""Whether a run's figures are within the suite's limits."""

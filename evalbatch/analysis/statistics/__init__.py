@@ -1,0 +1,1 @@
+"""Rates, their intervals, and whether a change is more than noise."""
