@@ -20,6 +20,6 @@ from evalbatch.checks import (  # noqa: F401
     schema,
     similarity,
     spelling,
-    tools,
+    tool_calls,
     xml,
 )

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 import polars as pl
 from pydantic import model_validator
 
-from evalbatch.checks.base.check import Reading
+from evalbatch.checks.base.check import ReadAs
 from evalbatch.checks.base.check_input import CheckInput
 from evalbatch.checks.base.quoting import clipped, described, differing, shown
 from evalbatch.checks.base.result import Problem, Result
@@ -165,7 +165,7 @@ class Range(ValueCheck):
     """A number within the limits, inclusive. A whole reply is read as a JSON number."""
 
     name = "range"
-    reading = Reading.VALUE
+    reading = ReadAs.VALUE
     accepts = (Kind.NUMBER,)
 
     min: RowNumber | None = None

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self
 import polars as pl
 from pydantic import PlainValidator, ValidationInfo, WithJsonSchema, model_validator
 
-from evalbatch.checks.base.check import Check, Reading, Rows, Target
+from evalbatch.checks.base.check import Check, ReadAs, Rows, Target
 from evalbatch.checks.base.quoting import clipped
 from evalbatch.checks.base.result import PASSED, Result
 from evalbatch.checks.base.user_code import UserFunction, load_function
@@ -46,7 +46,7 @@ def _require_true(expression: RowExpression, name: str, rows: Rows, target: Targ
 
 def _value_looked_at(rows: Rows, target: Target, active: pl.Series) -> tuple[Values, Result]:
     """Each row's value, and the failures of the rows that have none."""
-    lookup = rows.look_up(target, Reading.TEXT)
+    lookup = rows.look_up(target, ReadAs.TEXT)
     absent = lookup.found.values.kind.is_null()
     if lookup.found.rows is not None:
         absent = marked(lookup.found.rows.filter(absent).unique(maintain_order=True), rows.height)

@@ -8,7 +8,7 @@ from typing import Annotated, Any, NamedTuple, Self
 import polars as pl
 from pydantic import Field, model_validator
 
-from evalbatch.checks.base.check import Reading, Rows, Target
+from evalbatch.checks.base.check import ReadAs, Rows, Target
 from evalbatch.checks.base.check_input import CheckInput
 from evalbatch.checks.base.quoting import differing
 from evalbatch.checks.base.result import Problem, Result
@@ -34,7 +34,7 @@ class Fields(ValueCheck):
     """The share of the object's leaves that are right reaches `min`."""
 
     name = "fields"
-    reading = Reading.DOCUMENT
+    reading = ReadAs.DOCUMENT
     accepts = (Kind.OBJECT,)
 
     value: RowValue
@@ -65,7 +65,7 @@ class Fields(ValueCheck):
     def _expected(self, rows: Rows, places: pl.Series) -> list[Any]:
         if not isinstance(self.value, Column):
             return [self.value] * len(places)
-        return rows.look_up(Target(column=self.value.name), Reading.DOCUMENT).found.values.gather(places).to_python()
+        return rows.look_up(Target(column=self.value.name), ReadAs.DOCUMENT).found.values.gather(places).to_python()
 
     def examine(self, inputs: CheckInput) -> Result:
         options = inputs.frame.select("text", tolerance=self.option("tolerance"), least=self.option("min"))

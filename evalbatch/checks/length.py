@@ -4,7 +4,7 @@ from typing import Literal
 
 import polars as pl
 
-from evalbatch.checks.base.check import Lookup, Reading, Rows, Target
+from evalbatch.checks.base.check import Lookup, ReadAs, Rows, Target
 from evalbatch.checks.base.check_input import CheckInput
 from evalbatch.checks.base.result import Result
 from evalbatch.checks.base.value_check import CountCheck
@@ -40,7 +40,7 @@ class Length(CountCheck):
     unit: Literal["chars", "words", "sentences", "lines", "paragraphs", "items"] = "chars"
 
     def lookup(self, rows: Rows, target: Target) -> Lookup:
-        return rows.look_up(target, Reading.VALUE if self.unit == "items" else Reading.TEXT)
+        return rows.look_up(target, ReadAs.VALUE if self.unit == "items" else ReadAs.TEXT)
 
     def accepted_kinds(self) -> tuple[int, ...]:
         return (Kind.ARRAY if self.unit == "items" else Kind.STRING,)

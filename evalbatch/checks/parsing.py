@@ -4,7 +4,7 @@ from typing import Literal
 
 import polars as pl
 
-from evalbatch.checks.base.check import Reading, Rows, Target
+from evalbatch.checks.base.check import ReadAs, Rows, Target
 from evalbatch.checks.base.check_input import CheckInput
 from evalbatch.checks.base.quoting import described
 from evalbatch.checks.base.result import PASSED, Result
@@ -26,7 +26,7 @@ class Json(ValueCheck):
     """It parses, as that type if given. With `field`: the field is present, with that type."""
 
     name = "json"
-    reading = Reading.DOCUMENT
+    reading = ReadAs.DOCUMENT
     accepts = None
 
     type: Literal["object", "array", "string", "number", "integer", "boolean", "null"] | None = None
@@ -36,7 +36,7 @@ class Json(ValueCheck):
         if target.field or "type" in self.model_fields_set or result.failures.is_empty():
             return result
         # Whether text parses is this check's very question, so only a row with no text is unevaluable.
-        no_text = rows.look_up(target, Reading.TEXT).missing_reason.is_not_null()
+        no_text = rows.look_up(target, ReadAs.TEXT).missing_reason.is_not_null()
         return result.with_details(unevaluable=no_text.gather(result.failures["row"]))
 
     def examine(self, inputs: CheckInput) -> Result:

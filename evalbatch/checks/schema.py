@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import polars as pl
 from pydantic import Field, PlainValidator, ValidationInfo, WithJsonSchema
 
-from evalbatch.checks.base.check import Reading, Rows, Target
+from evalbatch.checks.base.check import ReadAs, Rows, Target
 from evalbatch.checks.base.check_input import CheckInput
 from evalbatch.checks.base.quoting import clipped
 from evalbatch.checks.base.result import Problem, Result
@@ -114,7 +114,7 @@ class JsonSchema(ValueCheck):
     """Valid by the schema; draft 2020-12 unless it says otherwise."""
 
     name = "json_schema"
-    reading = Reading.DOCUMENT
+    reading = ReadAs.DOCUMENT
     accepts = None
 
     definition: RowSchema = Field(alias="schema")
@@ -157,11 +157,11 @@ class _FlatSchema:
     closed: bool
 
     def proves_valid(self, rows: Rows, target: Target) -> pl.Series:
-        whole = rows.look_up(target, Reading.DOCUMENT).found.values
+        whole = rows.look_up(target, ReadAs.DOCUMENT).found.values
         valid, present = whole.is_kind(Kind.OBJECT), pl.zeros(rows.height, pl.UInt64, eager=True)
         for key, holds in self.members.items():
             values: Values = rows.look_up(
-                replace(target, field=_member_path(target, key)), Reading.DOCUMENT
+                replace(target, field=_member_path(target, key)), ReadAs.DOCUMENT
             ).found.values
             number = pl.when(values.number.abs() < EXACT_IN_A_DOUBLE).then(values.number)
             valid &= values.to_frame().with_columns(number=number).select(holds.fill_null(False)).to_series()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from evalbatch.drafting.fields import Field
 from evalbatch.drafting.names import Meaning, is_an_ending, last_word
-from evalbatch.drafting.readings import BODY_FORMATS, Reading
+from evalbatch.drafting.proposals import BODY_FORMATS, Proposal
 from evalbatch.sources.calls.facts import STANDARD_COLUMNS
 from evalbatch.sources.formats.bodies import is_body
 from evalbatch.suite.model import RESULT_COLUMNS
@@ -27,7 +27,7 @@ class ChosenColumns:
     has_ending: bool  # whether the column `finish_reason` says why each call of a table ended
 
 
-def choose_columns(reading: Reading, scored: list[Field]) -> ChosenColumns:
+def choose_columns(reading: Proposal, scored: list[Field]) -> ChosenColumns:
     """`scored` are the fields of the rows that the records become."""
     settings, own = reading.settings, reading.fields
     log_format = None if settings.keys() & {"reply", "messages"} else settings.get("format")

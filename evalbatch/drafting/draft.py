@@ -7,8 +7,8 @@ from pathlib import Path
 from evalbatch.arguments import Inputs, StrPath, as_patterns
 from evalbatch.drafting.columns import choose_columns
 from evalbatch.drafting.fields import fields_of
+from evalbatch.drafting.proposals import Proposal
 from evalbatch.drafting.questions import example, list_fields, question
-from evalbatch.drafting.readings import Reading
 from evalbatch.drafting.rules import FINISHED_RULE, draft_rules, suggested_rules
 from evalbatch.drafting.sampling import Settings, read_documents
 from evalbatch.drafting.search import find_readings
@@ -56,7 +56,7 @@ def init(
     return _findings(reading.settings, trial, path)
 
 
-def _settle_reading(patterns: list[str], given: Settings) -> tuple[Reading, Trial]:
+def _settle_reading(patterns: list[str], given: Settings) -> tuple[Proposal, Trial]:
     names_a_log = given.get("format", "table") not in NOT_LOGS
     if names_a_log and "reply" in given:
         raise EvalbatchError("A log format knows where its replies are. Pass only one of --format and --reply.")
@@ -65,7 +65,7 @@ def _settle_reading(patterns: list[str], given: Settings) -> tuple[Reading, Tria
     found = find_readings(documents, given)
     is_taken_on_trust = not found and (names_a_log or "reply" in given)
     if is_taken_on_trust:  # a path that is not among the fields may still be there, as `turns[-1]` is
-        found = [Reading(_as_settings(given), fields_of(documents.records), [])]
+        found = [Proposal(_as_settings(given), fields_of(documents.records), [])]
     if len(found) != 1 or not found[0].is_enough:
         raise InputError(question(found, documents, given, source))
 
@@ -88,7 +88,7 @@ def _as_settings(given: Settings) -> Settings:
     return {"messages" if key == "reply" and is_transcript else key: value for key, value in given.items()}
 
 
-def _suite_text(patterns: list[str], path: Path, reading: Reading, trial: Trial) -> str:
+def _suite_text(patterns: list[str], path: Path, reading: Proposal, trial: Trial) -> str:
     columns = choose_columns(reading, trial.fields)
     settings = reading.settings | {
         key: value for key, value in (("id", columns.id), ("columns", columns.lifted)) if value

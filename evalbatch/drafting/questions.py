@@ -6,7 +6,7 @@ from typing import Any
 
 from evalbatch.drafting.cells import is_printed_object
 from evalbatch.drafting.fields import Field, fields_of
-from evalbatch.drafting.readings import Reading
+from evalbatch.drafting.proposals import Proposal
 from evalbatch.drafting.sampling import Documents, Settings
 from evalbatch.sources.calls.parsed import as_text
 from evalbatch.values.paths import parse_path
@@ -19,7 +19,7 @@ _ONE_RECORD = (
 )
 
 
-def question(found: list[Reading], documents: Documents, given: Settings, source: str) -> str:
+def question(found: list[Proposal], documents: Documents, given: Settings, source: str) -> str:
     direct = [each for each in found if "records" not in each.settings]
     has_one_list = len(found) - len(direct) == 1
     if documents.is_lone and not has_one_list and _are_rows(direct):
@@ -39,7 +39,7 @@ def question(found: list[Reading], documents: Documents, given: Settings, source
     return "\n".join(lines)
 
 
-def _are_rows(found: list[Reading]) -> bool:
+def _are_rows(found: list[Proposal]) -> bool:
     """Whether the candidates of one record are many replies, of which any flag would score just one."""
     last_keys = [parse_path(each.settings.get("reply") or each.settings.get("messages", "?"))[-1] for each in found]
     return any(each.is_first_of_several for each in found) or len(last_keys) - len(set(last_keys)) > 1
@@ -75,7 +75,7 @@ def _flags(settings: Settings, given: Settings) -> str:
     return " ".join(f"--{flag} {shlex.quote(value)}" for flag, value in flags.items() if value and flag not in given)
 
 
-def _remark(reading: Reading) -> str:
+def _remark(reading: Proposal) -> str:
     if reading.is_first_of_several:
         return " (only the first of several in each record)"
     if reading.field and reading.field.mostly(is_printed_object):

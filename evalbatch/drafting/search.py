@@ -4,18 +4,18 @@ from dataclasses import replace
 
 from evalbatch.drafting.fields import Field, objects_in, rows_by_id
 from evalbatch.drafting.names import Meaning
-from evalbatch.drafting.readings import Level, Reading, field_readings, log_reading
+from evalbatch.drafting.proposals import Level, Proposal, field_readings, log_reading
 from evalbatch.drafting.replies import Rank
 from evalbatch.drafting.sampling import SAMPLE_ROWS, Documents, Record, Settings
 from evalbatch.values.paths import parse_path
 
 
-def find_readings(documents: Documents, given: Settings) -> list[Reading]:
+def find_readings(documents: Documents, given: Settings) -> list[Proposal]:
     """The likeliest of those that agree with what the user has `given`."""
     return _search(Level(documents, given, documents.records, given.get("records"), documents.is_lone))
 
 
-def _search(level: Level) -> list[Reading]:
+def _search(level: Level) -> list[Proposal]:
     log = log_reading(level)
     # A document that is too large to read here needs a path to its records.
     is_cut = level.is_lone and level.documents.are_cut
@@ -46,9 +46,9 @@ def _below(level: Level, records: list[Record], path: str) -> Level:
     return Level(level.documents, level.given, records[:: len(records) // SAMPLE_ROWS | 1], path)
 
 
-def _in_fields(level: Level) -> list[Reading]:
+def _in_fields(level: Level) -> list[Proposal]:
     """Those whose records are a log's in some field, or the elements of some list."""
-    found: list[Reading] = []
+    found: list[Proposal] = []
     logs: list[Field] = []
     for field in level.fields:
         is_given = field.meaning in (Meaning.CONTEXT, Meaning.EXPECTED)
@@ -77,7 +77,7 @@ def _path_of(field: Field, level: Level) -> str:
     return path.replace("[0]", "[*]")  # a list of one may be longer further on
 
 
-def _keyed_by_id(level: Level, rivals: list[Reading]) -> list[Reading]:
+def _keyed_by_id(level: Level, rivals: list[Proposal]) -> list[Proposal]:
     """Those whose records are the members of an object, unless a rival has a higher rank."""
     holders: list[Field] = []
     for field in [Field("", (), level.records), *level.fields]:
@@ -88,7 +88,7 @@ def _keyed_by_id(level: Level, rivals: list[Reading]) -> list[Reading]:
     return [each for each in found if each.is_named and each.rank >= least]
 
 
-def _is_inside(reading: Reading, keyed: list[Reading]) -> bool:
+def _is_inside(reading: Proposal, keyed: list[Proposal]) -> bool:
     """Whether it would take a part of one of those records for the whole input."""
     path = reading.settings.get("records") or (reading.field and reading.field.path)
     holders = [parse_path(each.settings["records"].partition("[*]")[0] + "[*]")[:-1] for each in keyed]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from evalbatch.drafting.fields import Field, fields_of
-from evalbatch.drafting.readings import Reading
+from evalbatch.drafting.proposals import Proposal
 from evalbatch.drafting.sampling import SAMPLE_ROWS, python_columns, read_sample, trial_suite
 from evalbatch.errors import InputError
 from evalbatch.scoring.records import Records, to_records
@@ -23,7 +23,7 @@ class Trial:
     fields: list[Field]  # of the rows of those replies
 
 
-def try_reading(reading: Reading, patterns: list[str], source: str) -> Trial:
+def try_reading(reading: Proposal, patterns: list[str], source: str) -> Trial:
     suite = trial_suite(reading.settings, show=["prompt"])
     sample = read_sample(suite, input_files(suite, patterns))
     if not sample.pieces:
@@ -55,7 +55,7 @@ def try_reading(reading: Reading, patterns: list[str], source: str) -> Trial:
     return Trial(core["outcome"], sample.is_whole, left_out, core["reply"].gather(rows), fields)
 
 
-def _scored(records: Records, reading: Reading, unique: list[str]) -> Records:
+def _scored(records: Records, reading: Proposal, unique: list[str]) -> Records:
     """Without the rows that `input.filter` and `input.unique` leave out."""
     keep = records.core.select(unique or "id").to_struct().is_first_distinct() | (not unique)
     if reading.speakers:

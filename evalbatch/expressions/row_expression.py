@@ -12,8 +12,8 @@ from typing import Any
 import polars as pl
 
 from evalbatch.errors import user_error
+from evalbatch.expressions.column_types import ANY_TYPE, Use, plain, readings, type_groups
 from evalbatch.expressions.complaints import plain_complaint
-from evalbatch.expressions.readings import ANY_TYPE, Use, plain, readings, type_groups
 from evalbatch.values.column import Values
 from evalbatch.values.series import all_rows, nulls
 

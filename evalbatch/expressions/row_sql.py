@@ -4,11 +4,11 @@ import re
 
 import polars as pl
 
+from evalbatch.expressions.column_types import Use
 from evalbatch.expressions.complaints import plain_complaint
 from evalbatch.expressions.dates import mark_dates, read_dates
 from evalbatch.expressions.division import null_on_zero_divisors
 from evalbatch.expressions.operands import PATH_STEP, QUOTED
-from evalbatch.expressions.readings import Use
 from evalbatch.expressions.row_expression import ENGINE_ERRORS, NOT_ROW_BY_ROW, RowExpression
 from evalbatch.values.column import Kind, Values
 from evalbatch.values.paths import pluck

@@ -11,12 +11,12 @@ from evalbatch.arguments import Progress, StrPath
 from evalbatch.errors import EvalbatchError, SuiteError, UnfinishedError
 from evalbatch.generation.cases import Cases, check_template, load_cases
 from evalbatch.generation.command import Command
-from evalbatch.generation.journal import Call, Row, journal
+from evalbatch.generation.journal import Repeat, Row, journal
 from evalbatch.models.answer import Answer
-from evalbatch.models.calls import concurrently
 from evalbatch.models.chat import Chat
 from evalbatch.models.endpoint import Model
-from evalbatch.models.refusals import ask_each
+from evalbatch.models.parallel import concurrently
+from evalbatch.models.rejections import ask_each
 from evalbatch.models.secrets import REDACTED
 from evalbatch.store.files import refuse_to_replace, write_atomically
 from evalbatch.suite import load_suite
@@ -31,7 +31,7 @@ _OWN_COLUMNS = ("id", "case_id", "repeat", "reply", "outcome", "error")
 _DETAILS = ("error", "finish_reason", "tool_calls", "input_tokens", "output_tokens", "latency_ms")
 _NAMED_ROWS = 10
 
-Results = Generator[tuple[Call, Row], None, None]
+Results = Generator[tuple[Repeat, Row], None, None]
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def generate(
     cases, runs = load_cases(suite, settings), runs or settings.runs
     if settings.model:
         check_template(cases)
-    calls = [Call(case_id, repeat) for case_id in cases.whole for repeat in range(1, runs + 1)]
+    calls = [Repeat(case_id, repeat) for case_id in cases.whole for repeat in range(1, runs + 1)]
 
     with journal(path, cases.fingerprint, force) as saved:
         done = [call for call in calls if saved.has_reply(call)]
@@ -97,7 +97,7 @@ def _report_failures(rows: list[Row]) -> None:
     log.warning(f"{len(errors):,} of {len(rows):,} calls failed, and are `error` rows: {ids}. The first is {first}")
 
 
-def _run_the_command(folder: Path, settings: Generate, cases: Cases, calls: list[Call]) -> Results:
+def _run_the_command(folder: Path, settings: Generate, cases: Cases, calls: list[Repeat]) -> Results:
     command = Command(settings.command or [], folder, settings.timeout)
     outputs = concurrently(lambda call: command.call(cases.shown[call.case_id]), calls, settings.concurrency)
     # The pool is closed first, so that no command starts after the running ones are killed.
@@ -110,11 +110,11 @@ def _run_the_command(folder: Path, settings: Generate, cases: Cases, calls: list
 
 
 def _ask_the_model(
-    model: Model, settings: Generate, cases: Cases, calls: list[Call], answered_before: Call | None
+    model: Model, settings: Generate, cases: Cases, calls: list[Repeat], answered_before: Repeat | None
 ) -> Results:
     with closing(Chat(model, settings.timeout)) as chat:
 
-        def ask(call: Call) -> Answer:
+        def ask(call: Repeat) -> Answer:
             return chat.ask(cases.template.fill(cases.shown[call.case_id]))
 
         for call, answer in ask_each(ask, calls, settings.concurrency, answered_before):
@@ -126,7 +126,7 @@ def _failure(error: str) -> Row:
     return {"reply": None, "outcome": "error", "error": error}
 
 
-def _row(call: Call, case: Row, result: Row) -> Row:
+def _row(call: Repeat, case: Row, result: Row) -> Row:
     row = {
         "id": str(call),
         "case_id": call.case_id,

@@ -13,7 +13,7 @@ from evalbatch.values import exact
 Row = dict[str, Any]
 
 
-class Call(NamedTuple):
+class Repeat(NamedTuple):
     case_id: str
     repeat: int
 
@@ -23,13 +23,13 @@ class Call(NamedTuple):
 
 
 class Journal:
-    def __init__(self, file: IO[bytes], rows: dict[Call, Row]) -> None:
+    def __init__(self, file: IO[bytes], rows: dict[Repeat, Row]) -> None:
         self._file, self.rows = file, rows
 
-    def has_reply(self, call: Call) -> bool:
+    def has_reply(self, call: Repeat) -> bool:
         return call in self.rows and self.rows[call]["outcome"] != "error"
 
-    def add(self, call: Call, row: Row) -> None:
+    def add(self, call: Repeat, row: Row) -> None:
         # The line break goes first, so that a line torn by a kill spoils no other.
         self._file.write(f"\n{exact.dump([*call, row])}".encode())
         self._file.flush()
@@ -42,12 +42,12 @@ def journal(out: Path, fingerprint: str, force: bool) -> Iterator[Journal]:
     path, lock = out.with_name(out.name + UNFINISHED), out.with_name(f".{out.name}.lock{UNFINISHED}")
     out.parent.mkdir(parents=True, exist_ok=True)
     with locked(lock, str(out)):
-        rows: dict[Call, Row] = {}
+        rows: dict[Repeat, Row] = {}
         header, *lines = path.read_bytes().split(b"\n") if path.exists() else [b""]
         for line in lines:
             with suppress(ValueError):
                 case, repeat, row = exact.parse(line.decode())
-                rows[Call(case, repeat)] = row
+                rows[Repeat(case, repeat)] = row
         if header != fingerprint.encode():
             if any(row["outcome"] != "error" for row in rows.values()) and not force:
                 raise EvalbatchError(

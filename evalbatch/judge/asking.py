@@ -14,7 +14,7 @@ from evalbatch.errors import UnfinishedError
 from evalbatch.judge.prompt import Item, prompt
 from evalbatch.models.answer import Answer
 from evalbatch.models.chat import Chat
-from evalbatch.models.refusals import ask_each
+from evalbatch.models.rejections import ask_each
 from evalbatch.values import exact
 
 # These are in a request's hash even when they are not set. Changing that would have users pay for every answer again.

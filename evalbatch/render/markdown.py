@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from evalbatch.analysis.comparison.changes import Comparison
 from evalbatch.analysis.figures.summary import Summary
-from evalbatch.render import changes, wording
+from evalbatch.render import comparison_wording, wording
 from evalbatch.render.escaping import visible
 from evalbatch.render.wording import FLAKY_CASES, SEGMENT_VALUES
 from evalbatch.words import percent, value_label
@@ -83,13 +83,13 @@ def comparison_markdown(comparison: Comparison) -> str:
             rule.name or "whole rows",
             percent(rule.base_rate),
             percent(rule.new_rate),
-            changes.points_change(rule),
-            changes.p_value(rule),
-            changes.change_word(rule),
+            comparison_wording.points_change(rule),
+            comparison_wording.p_value(rule),
+            comparison_wording.change_word(rule),
         ]
         for rule in (*comparison.rules, comparison.overall)
     )
-    title = _literal(f"{comparison.base} → {comparison.new}, {changes.pairing(comparison)}")
+    title = _literal(f"{comparison.base} → {comparison.new}, {comparison_wording.pairing(comparison)}")
     table = _table(["Rule", "Base", "New", "Change, percentage points", "p", "Verdict"], rows)
-    metrics = [_table(*changes.metric_table(comparison))] if comparison.metrics else []
-    return "\n\n".join([f"### {title}", _bullets(changes.findings(comparison)), table, *metrics])
+    metrics = [_table(*comparison_wording.metric_table(comparison))] if comparison.metrics else []
+    return "\n\n".join([f"### {title}", _bullets(comparison_wording.findings(comparison)), table, *metrics])

@@ -17,8 +17,8 @@ from evalbatch.checks.compare import Equals
 from evalbatch.errors import InputError
 from evalbatch.options import Column
 from evalbatch.runner.duplicates import count_duplicates, drop_duplicates
+from evalbatch.runner.input_faults import refuse_unknown_columns, refuse_unknown_keys, refuse_unusable_input
 from evalbatch.runner.kept import hidden_columns, needed_after_scoring
-from evalbatch.runner.refusals import refuse_unknown_columns, refuse_unknown_keys, refuse_unusable_input
 from evalbatch.runner.threads import in_threads
 from evalbatch.scoring.names import ColumnNames
 from evalbatch.scoring.scorer import Scorer

@@ -23,7 +23,7 @@ from evalbatch.runner.resume import score_all
 from evalbatch.runner.threads import LocalWorkers, in_threads
 from evalbatch.runner.workers import Job, Workers
 from evalbatch.scoring.scorer import Scorer
-from evalbatch.sources.files.changes import content_hash, grown_files
+from evalbatch.sources.files.content_hashes import content_hash, grown_files
 from evalbatch.sources.files.finding import find_files
 from evalbatch.sources.files.input_file import InputFile
 from evalbatch.sources.files.slices import BATCH_BYTES, plan_tasks

@@ -19,7 +19,7 @@ from evalbatch.judge.calibration import NotCalibrated
 from evalbatch.judge.judging import Judging
 from evalbatch.reading.runs import Run
 from evalbatch.runner.run import run
-from evalbatch.scorecard.changes import card_changes
+from evalbatch.scorecard.diff import card_changes
 from evalbatch.scorecard.figures import card_figures
 from evalbatch.scorecard.file import Card, Edited, read_card, write_card
 from evalbatch.scorecard.scores import card_gates

@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from evalbatch.checks.base.check import Lookup, Reading, Shared, Target
+from evalbatch.checks.base.check import Lookup, ReadAs, Shared, Target
 from evalbatch.checks.base.turns import Turns
 from evalbatch.errors import InputError
 from evalbatch.expressions.row_expression import RowExpression
@@ -86,7 +86,7 @@ class BatchRows:
             # An id is stored as text, and may well be compared with a number.
             return Values.all_of(Kind.CELL, series).pack() if source.name in ("id", "case_id") else series
         if source.origin == "extract":
-            return self.look_up(Target(self.suite.extract[source.name]), Reading.VALUE).found.by_row.pack()
+            return self.look_up(Target(self.suite.extract[source.name]), ReadAs.VALUE).found.by_row.pack()
         if source.origin == "derive":
             return self.derived(source.name)["value"]
         if source.origin == "expected" and self.expectations and self.places is not None:
@@ -175,16 +175,16 @@ class BatchRows:
         reasons = core["outcome"].gather(rows).replace_strict(_NO_REPLY, default="no reply", return_dtype=pl.String)
         return patched(nulls(self.height, pl.String), rows, reasons)
 
-    def look_up(self, target: Target, reading: Reading) -> Lookup:
+    def look_up(self, target: Target, reading: ReadAs) -> Lookup:
         text = text_of(self.suite, target)
         if target.field:
             _, found, missing_reason = self._parse(text)
             return Lookup(found[parse_path(target.field)], missing_reason)
-        if reading is Reading.DOCUMENT or (reading is Reading.VALUE and target.column is None):
+        if reading is ReadAs.DOCUMENT or (reading is ReadAs.VALUE and target.column is None):
             decoded, _, missing_reason = self._parse(text)
             return Lookup(Found(decoded.root), missing_reason)
         values = self._prepare(text)
-        return Lookup(Found(values.cells_typed if reading is Reading.VALUE else values), self._absence(text))
+        return Lookup(Found(values.cells_typed if reading is ReadAs.VALUE else values), self._absence(text))
 
     def _absence(self, text: Text) -> pl.Series:
         """Why a row has no such text, or null where it has."""

@@ -8,7 +8,7 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 from evalbatch.values import exact
-from evalbatch.values.pairing import Pairing
+from evalbatch.values.assignment import Assignment
 from evalbatch.values.paths import Path
 from evalbatch.values.unicode import fold, nfc
 
@@ -78,7 +78,7 @@ class Comparer:
         unpaired = {at for at in places if not same(at, at)}
         if any(not self.tolerance or len(own[at][0].numbers) < 2 for at in unpaired):
             return False
-        pairing = Pairing(cache(lambda theirs: {mine for mine in places if same(mine, theirs)}))
+        pairing = Assignment(cache(lambda theirs: {mine for mine in places if same(mine, theirs)}))
         for at in set(places) - unpaired:
             pairing.pair(at, at)
         return all(map(pairing.find_partner, unpaired))

@@ -5,7 +5,7 @@ from itertools import pairwise
 import pytest
 
 import evalbatch
-from evalbatch.render.changes import findings
+from evalbatch.render.comparison_wording import findings
 from tests.helpers import one_rule, run_records
 
 RULE = {"check": "equals", "value": "y"}

@@ -75,9 +75,9 @@ def test_holm():
 def test_with_equal_repeats_it_is_the_paired_t_test():
     passes = [(5, 0)] * 6 + [(5, 5)] * 20 + [(4, 5)] * 3 + [(3, 2)] * 2
     base, new = zip(*passes, strict=True)
-    rates = (rates.Rate(sum(side), 5 * len(side), len(side)) for side in (base, new))
+    sides = (rates.Rate(sum(side), 5 * len(side), len(side)) for side in (base, new))
     cases = [AlikeCases(5, before, 5, after, 1) for before, after in passes]
-    assert change_test(*rates, cases) == pytest.approx(ttest_rel(base, new).pvalue)
+    assert change_test(*sides, cases) == pytest.approx(ttest_rel(base, new).pvalue)
 
 
 @pytest.mark.parametrize(("worse", "better"), [(12, 2), (0, 0), (5, 5), (0, 7), (100_400, 99_600)])

@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 
 import evalbatch
-from evalbatch.sources.files.changes import content_hash, grown_files
+from evalbatch.sources.files.content_hashes import content_hash, grown_files
 from evalbatch.sources.files.finding import find_files
 from evalbatch.sources.files.slices import plan_tasks, read_task
 from evalbatch.sources.table import to_table

@@ -19,7 +19,7 @@ import pytest
 
 import evalbatch
 from evalbatch.sources.files import finding
-from evalbatch.sources.files.changes import content_hash, grown_files
+from evalbatch.sources.files.content_hashes import content_hash, grown_files
 from evalbatch.sources.files.finding import find_files
 from evalbatch.sources.files.slices import plan_tasks, read_task
 from tests.helpers import one_rule, wait_until, write_jsonl

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 import polars as pl
 from pydantic import model_validator
 
-from evalbatch.checks.base.check import Check, Lookup, Reading, Rows, Target
+from evalbatch.checks.base.check import Check, Lookup, ReadAs, Rows, Target
 from evalbatch.checks.base.check_input import CheckInput
 from evalbatch.checks.base.quoting import described
 from evalbatch.checks.base.result import Result
@@ -18,7 +18,7 @@ from evalbatch.values.series import all_rows
 
 
 class ValueCheck(Check):
-    reading: ClassVar[Reading] = Reading.TEXT
+    reading: ClassVar[ReadAs] = ReadAs.TEXT
     accepts: ClassVar[tuple[int, ...] | None] = (Kind.STRING,)
 
     @abstractmethod

@@ -15,7 +15,7 @@ from evalbatch.analysis.report.blame import Place, find_blame
 from evalbatch.analysis.report.drawing import draw_failures
 from evalbatch.analysis.report.history import History
 from evalbatch.analysis.report.listings import broken_lines, cases_that_never_pass
-from evalbatch.render import changes, wording
+from evalbatch.render import comparison_wording, wording
 from evalbatch.render.escaping import visible
 from evalbatch.render.masking import Masker
 from evalbatch.render.report.causes import Causes
@@ -99,6 +99,6 @@ def _template() -> jinja2.Template:
         finalize=safe_to_show,
     )
     environment.filters |= {"percent": words.percent, "count": "{:,}".format, "one_line": one_line}
-    environment.globals |= {"wording": wording, "changes": changes, "words": words, "version": __version__}
+    environment.globals |= {"wording": wording, "changes": comparison_wording, "words": words, "version": __version__}
     environment.globals |= {"Place": Place, "passage": passage, "fewest_rows_to_shade": FEWEST_ROWS_TO_SHADE}
     return environment.get_template("report.html")

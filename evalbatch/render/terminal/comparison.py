@@ -1,7 +1,7 @@
 """What `compare` prints."""
 
 from evalbatch.analysis.comparison.changes import Comparison
-from evalbatch.render import changes
+from evalbatch.render import comparison_wording
 from evalbatch.render.terminal.console import say, table, text
 from evalbatch.words import first_few, percent, shortened
 
@@ -9,10 +9,10 @@ _LISTED_CASES = 10
 
 
 def print_comparison(comparison: Comparison) -> None:
-    for line in changes.findings(comparison):
+    for line in comparison_wording.findings(comparison):
         say(text(line, "bold" if line.startswith("Worse") else ""))
     say()
-    say(text(f"{comparison.base} → {comparison.new}, {changes.pairing(comparison)}", "dim"))
+    say(text(f"{comparison.base} → {comparison.new}, {comparison_wording.pairing(comparison)}", "dim"))
     flips = ["regressed", "fixed"] if comparison.paired else []
     rules = [*comparison.rules, comparison.overall]
     table(
@@ -24,10 +24,10 @@ def print_comparison(comparison: Comparison) -> None:
                 f"{rule.base_rows:,}",
                 percent(rule.new_rate),
                 f"{rule.new_rows:,}",
-                changes.points_change(rule),
+                comparison_wording.points_change(rule),
                 *("–" if count is None else f"{count:,}" for count in (rule.regressed, rule.fixed) if flips),
-                changes.p_value(rule),
-                text(changes.change_word(rule), "red" if rule.verdict == "worse" else ""),
+                comparison_wording.p_value(rule),
+                text(comparison_wording.change_word(rule), "red" if rule.verdict == "worse" else ""),
             ]
             for rule in rules
         ),
@@ -35,7 +35,7 @@ def print_comparison(comparison: Comparison) -> None:
     )
     if comparison.metrics:
         say()
-        table(*changes.metric_table(comparison), left=(0, 4))
+        table(*comparison_wording.metric_table(comparison), left=(0, 4))
     flipped = [
         f"{rule.name} {verb}: {first_few([shortened(case, 40) for case in cases], _LISTED_CASES, count)}"
         for rule in comparison.rules

@@ -6,7 +6,7 @@ from collections.abc import Callable, Set
 Candidates = Callable[[int], Set[int]]
 
 
-class Pairing:
+class Assignment:
     """Taking the first that fits is not enough: it may be the only one that fits a later item."""
 
     def __init__(self, candidates: Candidates) -> None:

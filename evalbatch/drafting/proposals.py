@@ -24,7 +24,7 @@ _NOT_THE_MODELS = (Meaning.PROMPT, Meaning.CONTEXT, Meaning.EXPECTED, Meaning.DE
 
 
 @dataclass(frozen=True)
-class Reading:
+class Proposal:
     settings: Settings
     fields: list[Field]  # of its records
     replies: list[Any]
@@ -64,7 +64,7 @@ class Level:
         return {"records": self.path} if self.path else {}
 
 
-def log_reading(level: Level) -> Reading | None:
+def log_reading(level: Level) -> Proposal | None:
     """By the format that the user named, or else by one whose keys the records have."""
     if name := level.given.get("format"):
         return None if name in NOT_LOGS else _read_as(level, name)
@@ -73,7 +73,7 @@ def log_reading(level: Level) -> Reading | None:
     return next((reading for name in level.formats if (reading := _read_as(level, name))), None)
 
 
-def _read_as(level: Level, name: str) -> Reading | None:
+def _read_as(level: Level, name: str) -> Proposal | None:
     """None unless the format reads most of the records. It is enough if it finds more than failures."""
     file = level.documents.file
     pieces: list[Piece] = level.documents.pieces
@@ -84,10 +84,10 @@ def _read_as(level: Level, name: str) -> Reading | None:
         return None
     all_failed = core["outcome"].is_in(["error", "no_reply", "unreadable"]).all()
     settings = {"format": name, **level.settings}
-    return Reading(settings, level.fields, core["reply"].to_list(), is_enough=core.is_empty() or not all_failed)
+    return Proposal(settings, level.fields, core["reply"].to_list(), is_enough=core.is_empty() or not all_failed)
 
 
-def field_readings(level: Level) -> list[Reading]:
+def field_readings(level: Level) -> list[Proposal]:
     """The likeliest of those in which each record has its reply in some field."""
     readings = [_as_reading(each, level) for each in _candidates(level)]
     if "reply" in level.given:
@@ -111,11 +111,11 @@ def _candidates(level: Level) -> list[Candidate]:
     return best_candidates(fields + shared)
 
 
-def _as_reading(candidate: Candidate, level: Level) -> Reading:
+def _as_reading(candidate: Candidate, level: Level) -> Proposal:
     field = candidate.field
     is_transcript = field.is_transcript and level.given.get("format") != "table"
     where = {"format": "messages", "messages": field.path} if is_transcript else {"reply": field.path}
-    reading = Reading(
+    reading = Proposal(
         level.settings | where,
         level.fields,
         replies_in(field),
@@ -132,7 +132,7 @@ def _as_reading(candidate: Candidate, level: Level) -> Reading:
     return reading
 
 
-def _is_a_stray(reading: Reading, level: Level) -> bool:
+def _is_a_stray(reading: Proposal, level: Level) -> bool:
     """Whether the reply may be a scrap beside, or inside, something that was not understood."""
     if not reading.field or "reply" not in reading.settings:
         return False
@@ -145,7 +145,7 @@ def _is_a_stray(reading: Reading, level: Level) -> bool:
     return (level.is_lone and has_rows) or is_in_a_log
 
 
-def _with_bodies(readings: list[Reading], level: Level) -> list[Reading]:
+def _with_bodies(readings: list[Proposal], level: Level) -> list[Proposal]:
     """A provider's body also tells how the call ended and what it called, so it replaces the text inside it."""
     if len(readings) == 1 and "messages" in readings[0].settings and readings[0].rank is Rank.NAMED:
         return readings  # a transcript has the earlier turns too

@@ -7,7 +7,16 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self
 import polars as pl
 from pydantic import Field, model_validator
 
-from evalbatch.checks.base.call_columns import (
+from evalbatch.checks.base.check import Lookup, ReadAs, Rows, Target
+from evalbatch.checks.base.check_input import CheckInput
+from evalbatch.checks.base.result import PASSED, Result
+from evalbatch.checks.base.value_check import ValueCheck
+from evalbatch.checks.schema import FixedSchema, Schema
+from evalbatch.checks.tool_calls.call_table import Calls, has_padded_arguments
+from evalbatch.checks.tool_calls.limits import few_calls, few_repeats, preceded
+from evalbatch.checks.tool_calls.matching import Matching
+from evalbatch.checks.tool_calls.schemas import fit_schemas
+from evalbatch.checks.tool_calls.steps import (
     AT,
     NAME,
     NO_TURN,
@@ -25,14 +34,6 @@ from evalbatch.checks.base.call_columns import (
     with_call_problems,
     within_only,
 )
-from evalbatch.checks.base.call_limits import few_calls, few_repeats, preceded
-from evalbatch.checks.base.call_matching import Matching
-from evalbatch.checks.base.check import Lookup, Reading, Rows, Target
-from evalbatch.checks.base.check_input import CheckInput
-from evalbatch.checks.base.result import PASSED, Result
-from evalbatch.checks.base.value_check import ValueCheck
-from evalbatch.checks.schema import FixedSchema, Schema
-from evalbatch.checks.tool_schemas import fit_schemas
 from evalbatch.options import (
     NOT_EMPTY,
     ONE_OR_MORE,
@@ -45,7 +46,6 @@ from evalbatch.options import (
     RowValue,
     problem_at,
 )
-from evalbatch.values.calls import Calls, has_padded_arguments
 from evalbatch.values.column import Kind, Values
 from evalbatch.values.paths import Found
 from evalbatch.values.series import all_rows, masked, nulls, repeated
@@ -125,11 +125,11 @@ class ToolCalls(ValueCheck):
 
     def lookup(self, rows: Rows, target: Target) -> Lookup:
         if target.field or not target.column:
-            return rows.look_up(target, Reading.DOCUMENT)
-        why_unknown = rows.look_up(Target(prepare=()), Reading.TEXT).missing_reason
+            return rows.look_up(target, ReadAs.DOCUMENT)
+        why_unknown = rows.look_up(Target(prepare=()), ReadAs.TEXT).missing_reason
         unanswered = (rows.column("outcome").text.is_in(_UNANSWERED) & why_unknown.is_not_null()).arg_true()
         if _standard_calls(rows, target) is None:
-            lookup, is_null = rows.look_up(target, Reading.DOCUMENT), rows.column(target.column).is_null()
+            lookup, is_null = rows.look_up(target, ReadAs.DOCUMENT), rows.column(target.column).is_null()
         else:
             is_null = rows.as_read(target.column).is_null()
             if target.column == "tool_calls":
@@ -231,7 +231,7 @@ class ToolCalls(ValueCheck):
         """A row for each expected call of each list, and whether a list's expected calls can all be read."""
         lists, padded = inputs.frame.select("row", "at"), self._is_padded(inputs)
         if isinstance(self.calls, Column):
-            given = inputs.rows.look_up(Target(column=self.calls.name), Reading.DOCUMENT).found.values
+            given = inputs.rows.look_up(Target(column=self.calls.name), ReadAs.DOCUMENT).found.values
             key = ("expected calls", self.calls, padded)
             expected, broken = inputs.rows.shared(key, lambda: read_expected(given, padded))
             wanted = lists.join(expected.rename({"at": "row"}), on="row", maintain_order="left_right")

@@ -12,7 +12,7 @@ from typing import Generic, TypeVar
 
 from evalbatch.errors import EvalbatchError, UnfinishedError
 from evalbatch.models.answer import Answer
-from evalbatch.models.calls import concurrently
+from evalbatch.models.parallel import concurrently
 
 log = logging.getLogger("evalbatch")
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import polars as pl
 
-from evalbatch.checks.base.call_columns import NOT_JSON, fits_any, in_lists_of, with_call_problems
-from evalbatch.checks.base.call_matching import Call, CallProblem, name_fits
 from evalbatch.checks.base.check_input import CheckInput
 from evalbatch.checks.base.result import PASSED, Problem, Result
 from evalbatch.checks.schema import Schema, violation
+from evalbatch.checks.tool_calls.matching import Call, CallProblem, name_fits
+from evalbatch.checks.tool_calls.steps import NOT_JSON, fits_any, in_lists_of, with_call_problems
 from evalbatch.options import Column
 from evalbatch.values import exact
 

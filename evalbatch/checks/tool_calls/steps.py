@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import polars as pl
 
-from evalbatch.checks.base.call_matching import Call, CallProblem, name_fits
 from evalbatch.checks.base.check_input import CheckInput
 from evalbatch.checks.base.result import Problem, Result
-from evalbatch.values.calls import Calls
+from evalbatch.checks.tool_calls.call_table import Calls
+from evalbatch.checks.tool_calls.matching import Call, CallProblem, name_fits
 from evalbatch.values.column import Kind, Values
 from evalbatch.values.series import nulls
 from evalbatch.values.turns import MESSAGES

@@ -10,8 +10,8 @@ from typing import NamedTuple
 from evalbatch.checks.base.quoting import clipped, differing
 from evalbatch.checks.base.result import Problem
 from evalbatch.values import exact
+from evalbatch.values.assignment import Assignment
 from evalbatch.values.difference import Comparer, Difference
-from evalbatch.values.pairing import Pairing
 from evalbatch.values.paths import spell_place
 
 
@@ -48,7 +48,7 @@ class Matching:
         if mode in ("any", "none"):
             problem = self._any_or_none(mode)
             return problem, float(problem is None)
-        pairing = Pairing(self._candidates.__getitem__)
+        pairing = Assignment(self._candidates.__getitem__)
         right = sum(map(pairing.find_partner, range(len(self.expected))))
         problem = self._unpaired(pairing.partner_of, mode)
         if ordered:

@@ -2,10 +2,10 @@
 
 import polars as pl
 
-from evalbatch.checks.base.call_columns import NAME, NUMBER, arguments_not_json, fail_on, fits_any
 from evalbatch.checks.base.check_input import CheckInput
 from evalbatch.checks.base.quoting import shown
 from evalbatch.checks.base.result import Result
+from evalbatch.checks.tool_calls.steps import NAME, NUMBER, arguments_not_json, fail_on, fits_any
 from evalbatch.values.column import Kind
 
 _COUNT, _LIMIT = pl.col("count"), pl.col("limit")
