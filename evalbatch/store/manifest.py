@@ -4,7 +4,7 @@ import logging
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import msgspec
 
@@ -15,11 +15,13 @@ from evalbatch.store.columns import KeptColumn
 log = logging.getLogger("evalbatch")
 
 FORMAT = "evalbatch-run"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = "run.json"
 FAILURES = "failures"
 UNFINISHED = ".unfinished"
 RUNS = Path("runs")
+
+StoreLevel = Literal["all", "failures", "verdicts", "counts"]  # each keeps less than the one before
 
 
 class JudgeInfo(msgspec.Struct):
@@ -89,9 +91,15 @@ class Manifest(msgspec.Struct, kw_only=True):
     metrics: dict[str, str] = {}
     duplicates: int = 0
     grown_files: list[str] = []  # they were scored only as far as they went when the run began
+    store: StoreLevel = "all"
     # A run of format 1 has neither of these.
     as_of: datetime | None = None
     contents: str | None = None  # a hash of what the input and the expectations held
+
+    def keeps(self, level: StoreLevel) -> bool:
+        """Whether the run still holds all that this level keeps."""
+        levels = get_args(StoreLevel)
+        return levels.index(self.store) <= levels.index(level)
 
     def has_inputs_of(self, other: "Manifest") -> bool:
         """Whether both runs read the same bytes. Without hashes, that is known only of untouched files."""
