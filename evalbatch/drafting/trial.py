@@ -46,7 +46,7 @@ def try_reading(reading: Proposal, patterns: list[str], source: str) -> Trial:
         )
     answered = core["reply"].is_not_null().arg_true()
     if answered.is_empty() and (core["outcome"].is_in(["no_reply", "unreadable"])).all():
-        place = suite.input.messages or suite.input.reply
+        place = suite.input.messages or " or ".join(suite.input.reply or ())
         raise InputError(f"No record in {where} has a reply{f' at {place!r}' if place else ''}.")
 
     rows = answered.gather_every(len(answered) // SAMPLE_ROWS | 1)

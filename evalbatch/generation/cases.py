@@ -107,7 +107,7 @@ def _withheld(suite: Suite, case_columns: set[str]) -> set[str]:
             names |= _read_beside_the_output(check, target, case_columns) - {"id"}
     # A case may have such a column under the name that it has before the input is read.
     names |= {name.removeprefix("input_") for name in names}
-    lifted_from = [path for name, path in suite.input.columns.items() if name in names]
+    lifted_from = [path for name, paths in suite.input.columns.items() if name in names for path in paths]
     return names | {str(parse_path(path)[0]) for path in lifted_from}
 
 

@@ -72,8 +72,8 @@ class _FrameScoring:
             self.add_unseen_columns(empty)
         else:
             # A column that the schema lacks is known to be in no row, without collecting anything.
-            paths = [path for path in scorer.names.required_paths(self.found) if path.isidentifier()]
-            scorer.names.refuse_unknown(paths, self.found)
+            plain = [paths for paths in scorer.names.required_paths(self.found) if all(map(str.isidentifier, paths))]
+            scorer.names.refuse_unknown(plain, self.found)
         self.names = scorer.names.stored(empty.columns)
         self.schema: pl.Schema = self.as_results(scorer.score(empty)).schema
 

@@ -53,8 +53,9 @@ def refuse_unknown_columns(names: ColumnNames, found: list[str], excused: Collec
     hint = f" This looks like a `{likely}` export: set `input.format: {likely}`." if likely else ""
     names.refuse_unknown(names.required_paths(found), [*found, *excused], hint)
     # A reply beside a transcript is a reply, and the transcript's last answer may only be an example.
-    if hint and source.reply_path in (["messages"] if likely == "messages" else _ENVELOPES):
-        log.warning(f"The reply is read from the whole of '{source.reply}'.{hint}")
+    for path in source.reply_paths:
+        if hint and path in (["messages"] if likely == "messages" else _ENVELOPES):
+            log.warning(f"The reply is read from the whole of '{path}'.{hint}")
 
 
 def refuse_unknown_keys(names: ColumnNames, stored: dict[Source, str], found: list[str]) -> None:

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from evalbatch.errors import InputError, choices_hint
 from evalbatch.suite import Suite
 from evalbatch.suite.model import RESULT_COLUMNS
+from evalbatch.values.paths import parse_path
 
 CORE_COLUMNS = ("id", "case_id", "reply", "outcome", "source_file", "source_line")
 # The position of the first rule that a blocking rule kept from looking at the row.
@@ -38,7 +39,7 @@ class Source(NamedTuple):
 class ColumnNames:
     def __init__(self, suite: Suite, expected: Collection[str]) -> None:
         self.suite, self.expected = suite, list(expected)
-        self._reply = suite.input.reply_path
+        self._reply_paths = suite.input.reply_paths
         self._made = {name: Source("extract", name) for name in suite.extract}
         self._made |= {name: Source("derive", name) for name in suite.derive}
 
@@ -48,7 +49,7 @@ class ColumnNames:
             return Source("expected", name)
         if name in CORE_COLUMNS:
             return Source("core", name)
-        if name == self._reply:
+        if name in self._reply_paths:
             return Source("core", "reply")
         if name in self._made:
             return self._made[name]
@@ -59,7 +60,7 @@ class ColumnNames:
         ):
             if self.suite.generate and bare in CORE_COLUMNS and bare not in self.expected:
                 return Source("input", name)  # `generate` has renamed the case's column already
-            if bare == self._reply:
+            if bare in self._reply_paths:
                 return Source("core", "reply")
             return Source("core" if bare == "id" and self.suite.input.id in (None, "id") else "input", bare)
         return Source("input", name)
@@ -67,7 +68,8 @@ class ColumnNames:
     def refuse_ambiguous(self, inputs: Collection[str]) -> None:
         for name in self.suite.references:
             source = self.resolve(name)
-            also_input = name in inputs or (source.origin == "expected" and name in (*CORE_COLUMNS, self._reply))
+            in_core = name in (*CORE_COLUMNS, *self._reply_paths)
+            also_input = name in inputs or (source.origin == "expected" and in_core)
             if source.origin == "expected" and also_input:
                 raise InputError(
                     f"Both the input and the expectations have a column '{name}'."
@@ -86,29 +88,42 @@ class ColumnNames:
                 )
 
     def _could_mean_the_inputs(self, name: str) -> bool:
-        if name in self.suite.input.columns.values() or f"input_{name}" in self.suite.references:
+        if name in self.suite.input.column_paths or f"input_{name}" in self.suite.references:
             return False
         # In SQL, `reply` is plainly the reply; as an expected value it would be compared with itself.
         return name != "reply" or any(name in rule.expected_columns() for rule in self.suite.rules)
 
-    def required_paths(self, found: Collection[str]) -> list[str]:
-        """The paths under `input` that some record must have. Generated rows have the standard names instead."""
-        source = self.suite.input
-        own = [] if self.suite.generate and "repeat" in found else [source.reply_path, source.id, source.case]
-        return [path for path in (*own, *source.columns.values()) if path]
+    def required_paths(self, found: Collection[str]) -> list[list[str]]:
+        """The paths under `input` that some record must have, each with its alternatives."""
+        source, optional = self.suite.input, set(self.suite.input.optional)
+        lifted = [paths for name, paths in source.columns.items() if optional.isdisjoint([name, *paths])]
+        if self.suite.generate and "repeat" in found:
+            return lifted  # generated rows have the standard names
+        keys = [[path] for path in (source.id, source.case) if path and path not in optional]
+        return [source.reply_paths, *keys, *lifted]
 
-    def refuse_unknown(self, paths: Iterable[str], found: Collection[str], hint: str = "") -> None:
-        """Every column that the suite names must be in some record."""
-        known = {*found, *self.suite.input.columns}
-        sources = [self.resolve(name) for name in self.suite.references]
-        kept = [name for name in self.suite.input.keep or () if self.resolve(name).origin == "input"]
-        for name in [*paths, *(source.name for source in sources if source.origin == "input"), *kept]:
-            if name not in known:
-                remedy = " Name the column that holds the replies in `input.reply`." if name == self._reply else ""
-                columns = choices_hint(
-                    name, dict.fromkeys([*found, *self.suite.input.columns, *self.expected]), "columns found"
-                )
-                raise InputError(f"The suite names the column '{name}', and no record has it.{remedy} {columns}{hint}")
+    def refuse_unknown(self, required: Iterable[list[str]], found: Collection[str], hint: str = "") -> None:
+        """Every column that the suite names must be in some record, unless `input.optional` lists it."""
+        settings = self.suite.input
+        named = [source.name for source in map(self.resolve, self.suite.references) if source.origin == "input"]
+        named += [name for name in settings.keep or () if self.resolve(name).origin == "input"]
+        excused = {*settings.columns, *(source.name for source in self._optional())}
+        for paths in [*required, *([name] for name in named if name not in excused)]:
+            if any(path in found for path in paths):
+                continue
+            is_reply = paths == self._reply_paths
+            remedy = " Name the column that holds the replies in `input.reply`." if is_reply else ""
+            columns = choices_hint(
+                paths[0], dict.fromkeys([*found, *settings.columns, *self.expected]), "columns found"
+            )
+            allow = "" if is_reply else " If it may be absent, list it in `input.optional`."
+            spelled = " or ".join(f"'{path}'" for path in paths)
+            raise InputError(
+                f"The suite names the column {spelled}, and no record has it.{remedy} {columns}{hint}{allow}"
+            )
+
+    def _optional(self) -> list[Source]:
+        return [source for source in map(self.resolve, self.suite.input.optional) if source.origin == "input"]
 
     def stored(self, inputs: Iterable[str], everything: bool = False) -> dict[Source, str]:
         """The kept columns in order, each with its name in the results. SQL ignores case, so this does too."""
@@ -118,6 +133,12 @@ class ColumnNames:
         wanted = {*(keep or ()), *suite.input.columns, suite.input.case, *(["repeat"] if suite.generate else [])}
         sources = [
             Source("input", name) for name in inputs if keep is None or name in wanted or Source("input", name) in named
+        ]
+        # An optional column is stored even if no record has it, so that metrics and queries find it in every run.
+        sources += [
+            source
+            for source in dict.fromkeys(self._optional())
+            if source not in sources and (source in named or len(parse_path(source.name)) == 1)
         ]
         sources += [Source("expected", name) for name in self.expected]
         per_rule = [column(rule.name) for rule in suite.rules for column in (verdict_column, fields_column)]

@@ -46,7 +46,7 @@ def to_records(pieces: Sequence[Piece], suite: Suite) -> Records:
     log_format = suite.input.log_format
     if log_format is None or (suite.generate and _is_generated(pieces[0])):
         return _table_records(to_table(pieces, _selection(suite)), suite)
-    named = [*suite.references, *(suite.input.keep or ())]
+    named = [*suite.references, *(suite.input.keep or ()), *suite.input.optional]
     if log_format.read is None:
         return _transcript_records(pieces, suite, named)
     table, conversation, not_calls = read_log(pieces, log_format, input_paths(suite), named, suite.reads_whole_row)
@@ -105,7 +105,7 @@ def _table_records(table: Table, suite: Suite, searched: dict[str, pl.Series] | 
         found = [by_path[path] for path in dict.fromkeys(paths) if path in by_path]
         return reduce(Values.otherwise, found) if found else Values.missing(table.height)
 
-    ids, replies = first_of(source.id or "id"), first_of(source.reply_path)
+    ids, replies = first_of(source.id or "id"), first_of(*source.reply_paths)
     # A generated row has these under their standard names, whatever the suite says of recorded rows.
     may_be_generated = suite.generate and "reply" in by_path
     generated = (~first_of("repeat", "outcome").is_null()).arg_true() if may_be_generated else all_rows(0)
@@ -124,7 +124,7 @@ def _table_records(table: Table, suite: Suite, searched: dict[str, pl.Series] | 
     )
 
     columns = _other_columns(table, suite, any_generated=len(generated) > 0)
-    columns |= {name: first_of(path).pack() for name, path in source.columns.items()}
+    columns |= {name: first_of(*paths).pack() for name, paths in source.columns.items()}
     # A log format always has the column `id`, but not always anything in it.
     has_ids = source.format == "table" or own_ids.null_count() < table.height
     found = [name for name in table.columns if name != "id" or has_ids]
@@ -157,7 +157,7 @@ def _other_columns(table: Table, suite: Suite, any_generated: bool) -> dict[str,
     source = suite.input
     in_core = {"id", "reply", "outcome"} if _states_outcomes(suite) else set()
     if not any_generated:
-        in_core.add(source.reply_path)
+        in_core.update(source.reply_paths)
     if source.id in (None, "id"):
         in_core.add("id")
     if source.case == "case_id" or suite.generate:

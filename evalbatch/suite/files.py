@@ -49,6 +49,7 @@ def header_names(suite: Suite) -> list[str]:
         *suite.references,
         *(suite.input.keep or ()),
         *suite.input.unique_columns,
+        *suite.input.optional,
         *input_paths(suite),
         "id",
         "reply",
@@ -60,4 +61,4 @@ def header_names(suite: Suite) -> list[str]:
 
 def input_paths(suite: Suite) -> list[str]:
     source = suite.input
-    return [path for path in (source.id, source.reply, source.case, *source.columns.values()) if path]
+    return [path for path in (source.id, *(source.reply or ()), source.case, *source.column_paths) if path]

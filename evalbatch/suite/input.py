@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from evalbatch.options import NOT_EMPTY, JsonPath, NameList, Options, Sql
+from evalbatch.options import NOT_EMPTY, ONE_OR_MORE, JsonPath, NameList, Options, Sql
 from evalbatch.sources.calls.log_format import LogFormat
 from evalbatch.sources.files.input_file import checked_file_type
 from evalbatch.sources.formats import FORMATS
@@ -14,6 +14,9 @@ if TYPE_CHECKING:
 else:
     Format = Literal[("table", *FORMATS)]
 
+# On each row, the first of these paths that has a value gives it.
+Alternatives = Annotated[list[JsonPath], NOT_EMPTY, *ONE_OR_MORE]
+
 
 class Input(Options):
     """Where the replies are, and how to read them."""
@@ -21,9 +24,10 @@ class Input(Options):
     path: NameList = Field(default_factory=list)
     format: Format = "table"
     id: JsonPath | None = None
-    reply: JsonPath | None = None
+    reply: Alternatives | None = None
     case: JsonPath | None = None
-    columns: dict[str, JsonPath] = Field(default_factory=dict)
+    columns: dict[str, Alternatives] = Field(default_factory=dict)
+    optional: NameList = Field(default_factory=list)
     keep: NameList | None = None
     filter: Sql | None = None
     messages: JsonPath | None = None
@@ -45,8 +49,12 @@ class Input(Options):
         return list(self.log_format.unique) if self.unique is None and self.log_format else self.unique or []
 
     @property
-    def reply_path(self) -> str:
-        return self.reply or "reply"
+    def reply_paths(self) -> list[str]:
+        return self.reply or ["reply"]
+
+    @property
+    def column_paths(self) -> list[str]:
+        return [path for paths in self.columns.values() for path in paths]
 
 
 class ExpectationsFile(Options):

@@ -164,5 +164,5 @@ class Suite(Options):
             for later in set(sql.columns).intersection(derived[place:]):
                 remedy = f"For the input's column, write input_{name}" if later == name else "Move that one above it"
                 raise problem_at(("derive", name), f"uses '{later}' before it is derived. {remedy}")
-        if {"reply", self.input.reply} & set(self.segments):
+        if {"reply", *self.input.reply_paths} & set(self.segments):
             raise problem_at(("segments",), "the reply cannot be a segment: summaries hold no reply text")

@@ -22,7 +22,7 @@ def test_every_log_format_in_two_commands(sample, cli, monkeypatch):
 def test_a_table_of_json_replies(cli):
     evalbatch.init(ROOT / "data/shop/replies.jsonl")
     suite = evalbatch.load_suite("suite.yaml")
-    assert (suite.input.reply, suite.segments) == ("text", ["model", "locale"])
+    assert (suite.input.reply, suite.segments) == (["text"], ["model", "locale"])
     assert [rule.name for rule in suite.rules] == ["parses", "label", "urgency", "reply"]
     assert cli("init", ROOT / "data/shop/replies.jsonl").code == 2
     # The rules that it only suggests run too.
