@@ -1,26 +1,21 @@
 """What a user would run instead of evalbatch on the logs from make_logs.py.
 
-    baselines.py loop   shop|prose LOG.jsonl OUT    a plain Python script; its points are the right answer
+    baselines.py loop   shop|prose LOG.jsonl OUT    a Python script on msgspec; its points are the right answer
     baselines.py duckdb shop|prose LOG       OUT    hand-written SQL: the fastest peer, but not exact
     baselines.py copy   shop|prose LOG       OUT    Polars reads and writes with no rules: the floor
 
 Each writes every row to OUT and prints the row count and the total points.
 """
 
-import json
 import re
 import sys
 from typing import Any
 
+from msgspec import DecodeError
+from msgspec.json import decode, encode
+
 FORBIDDEN = ("refund has been", "guaranteed")
 LINK = r"\[[^\[\]]+\]\(https?://[^\s()]+\)"
-
-
-def refuse(constant: str) -> None:
-    raise ValueError(constant)
-
-
-decode = json.JSONDecoder(parse_constant=refuse).decode
 link = re.compile(LINK)
 
 
@@ -32,7 +27,7 @@ def clean(text: str) -> bool:
 def shop(row: dict[str, Any]) -> dict[str, bool]:
     try:
         data = decode(row["text"])
-    except ValueError:
+    except DecodeError:
         data = None
     if type(data) is not dict:
         return dict.fromkeys(("parses", "label", "urgency", "wording"), False)
@@ -58,13 +53,13 @@ def prose(row: dict[str, Any]) -> dict[str, bool]:
 def loop(kind: str, log: str, out: str) -> tuple[int, int]:
     score = {"shop": shop, "prose": prose}[kind]
     rows = total = 0
-    with open(log, encoding="utf-8") as lines, open(out, "w", encoding="utf-8") as sink:
+    with open(log, "rb") as lines, open(out, "wb") as sink:
         for line in lines:
-            row = json.loads(line)
+            row = decode(line)
             verdicts = score(row)
             points = sum(verdicts.values())
             rows, total = rows + 1, total + points
-            sink.write(json.dumps({**row, **verdicts, "points": points}) + "\n")
+            sink.write(encode({**row, **verdicts, "points": points}) + b"\n")
     return rows, total
 
 

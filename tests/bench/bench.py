@@ -1,28 +1,32 @@
-"""The benchmark behind docs/performance.md. It prints Markdown tables, and needs Linux.
+"""The benchmark behind docs/performance.md. It prints Markdown tables.
 
-    python tests/bench/bench.py WORK [main] [shapes] [scale] [special] [checks]
+    python tests/bench/bench.py WORK [NAME...] [--rounds N] [--size SHARE]
 
-WORK gets about 8 GB of generated logs.
+A NAME is a section (main, shapes, scale, special, checks), a log of `main` (shop, prose), or a shape of shapes.py.
+WORK gets about 15 GB of generated logs, which later calls use again.
 """
 
+import argparse
 import json
-import os
 import shutil
 import statistics
 import subprocess
 import sys
+import threading
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
+import psutil
 from shapes import SHAPES
 from workloads import HERE, PROSE_ROWS, SHOP_ROWS, Workloads
 
 import evalbatch
 
-ROUNDS = int(os.environ.get("ROUNDS", 5))
 LOOPS = Path(__file__).with_name("loops.py")
+LOGS = ("shop", "prose")
 PARSES = {"check": "json", "type": "object", "blocking": True}
 URGENCY = {"check": "range", "field": "urgency", "min": 1, "max": 3, "integer": True}
 FLAT_SCHEMA = {
@@ -34,15 +38,6 @@ FLAT_SCHEMA = {
         "reply": {"type": "string"},
     },
 }
-# A fresh, small process starts each command: a child's peak memory starts from its parent's.
-TIMER = """
-import json, os, subprocess, sys, time
-started = time.perf_counter()
-job = subprocess.Popen(sys.argv[1:], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
-printed = job.stdout.read()
-_, status, usage = os.wait4(job.pid, 0)
-print(json.dumps([status, time.perf_counter() - started, usage.ru_maxrss / 1024, printed]))
-"""
 
 
 @dataclass
@@ -56,6 +51,31 @@ class Timing:
         return json.loads(self.printed)["points"] if self.printed.startswith("{") else int(self.printed.split()[-1])
 
 
+def memory_of_family(parent):
+    """Of a process and all its descendants, in MiB. Pages that they share count once for each."""
+    total = 0
+    with suppress(psutil.NoSuchProcess):
+        for process in [parent, *parent.children(recursive=True)]:
+            with suppress(psutil.NoSuchProcess):
+                total += process.memory_info().rss
+    return total / 2**20
+
+
+def timed(command):
+    started, ended, peaks = time.perf_counter(), threading.Event(), [0]
+    job = psutil.Popen([sys.executable, *map(str, command)], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+    def watch():
+        while not ended.wait(0.05):
+            peaks.append(memory_of_family(job))
+
+    threading.Thread(target=watch, daemon=True).start()
+    printed, errors = job.communicate()
+    ended.set()
+    assert job.returncode == 0, f"{command}: {errors}"
+    return Timing(time.perf_counter() - started, max(peaks), printed)
+
+
 def alternating(commands, rounds):
     """The median time and the highest peak of each command, run in turns."""
     runs = [[] for _ in commands]
@@ -63,11 +83,7 @@ def alternating(commands, rounds):
         for command, own in zip(commands, runs, strict=True):
             if "run" in command:
                 shutil.rmtree(command[command.index("--out") + 1], ignore_errors=True)
-            status, *figures = json.loads(
-                subprocess.check_output([sys.executable, "-c", TIMER, sys.executable, *map(str, command)])
-            )
-            assert status == 0, command
-            own.append(Timing(*figures))
+            own.append(timed(command))
     return [
         Timing(statistics.median(each.seconds for each in own), max(each.megabytes for each in own), own[0].printed)
         for own in runs
@@ -94,9 +110,9 @@ def header(*names):
     row(":--", *["--:"] * (len(names) - 1))
 
 
-def main(work):
+def main(work, kinds=LOGS):
     header("Workload", "evalbatch, s", "DuckDB SQL, s", "Ratio", "Polars copy, s", "Python loop, s", "Peak, MiB")
-    for kind in ("shop", "prose"):
+    for kind in kinds:
 
         def baseline(name, form, kind=kind):
             return [HERE / "baselines.py", name, kind, work.log(kind, form), work.folder / "baseline.out"]
@@ -104,7 +120,7 @@ def main(work):
         [loop] = alternating([baseline("loop", "jsonl")], 1)
         for form in ("parquet", "jsonl"):
             mine, sql = alternating(
-                [ours(work, work.suites[kind], work.log(kind, form)), baseline("duckdb", form)], ROUNDS
+                [ours(work, work.suites[kind], work.log(kind, form)), baseline("duckdb", form)], work.rounds
             )
             [copy] = alternating([baseline("copy", form)], 1)
             assert stored_points(work) == loop.points
@@ -119,16 +135,16 @@ def main(work):
             )
 
 
-def shapes(work):
+def shapes(work, names=SHAPES):
     header("Shape", "Rows", "evalbatch, s", "Python loop, s", "Ratio", "Peak, MiB")
-    for name, shape in SHAPES.items():
+    for name in names:
         folder = work.shape(name)
         command = ours(work, folder / "suite.yaml", folder / "log.jsonl")
-        loop, mine = alternating([[HERE / "shapes.py", "loop", name, folder], command], min(ROUNDS, 3))
+        loop, mine = alternating([[HERE / "shapes.py", "loop", name, folder], command], work.rounds)
         assert stored_points(work) == loop.points
         row(
             f"`{name}`",
-            f"{shape.rows:,}",
+            f"{work.rows(SHAPES[name].rows):,}",
             mine.seconds,
             loop.seconds,
             mine.seconds / loop.seconds,
@@ -145,7 +161,7 @@ def scale(work):
         row(name, f"{rows:,}", timing.seconds, round(timing.megabytes))
 
     once, tenfold = alternating(
-        [ours(work, shop, work.log("shop", "parquet")), ours(work, shop, work.ten_times())], min(ROUNDS, 2)
+        [ours(work, shop, work.log("shop", "parquet")), ours(work, shop, work.ten_times())], min(work.rounds, 2)
     )
     row("shop, Parquet", f"{SHOP_ROWS:,}", once.seconds, round(once.megabytes))
     row("shop, Parquet, ten times", f"{10 * SHOP_ROWS:,}", tenfold.seconds, round(tenfold.megabytes))
@@ -206,7 +222,7 @@ def special(work):
     header("Measured", "Seconds", "Against", "Seconds", "Ratio", "Peak, MiB")
 
     def pair(name, command, other_name, other, same_points=False, rounds=7):
-        theirs, mine = alternating([other, command], min(ROUNDS, rounds))
+        theirs, mine = alternating([other, command], min(work.rounds, rounds))
         assert not same_points or stored_points(work) == theirs.points
         row(
             name,
@@ -293,8 +309,19 @@ def checks(work):
 
 
 if __name__ == "__main__":
-    if len(sys.argv) < 2:
-        sys.exit(__doc__)
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("work")
+    parser.add_argument("names", nargs="*")
+    parser.add_argument("--rounds", type=int, default=3, help="how many runs each median is of")
+    parser.add_argument("--size", type=float, default=1, help="the share of the rows to make, in main and shapes")
+    given = parser.parse_intermixed_args()
     sections = {section.__name__: section for section in (main, shapes, scale, special, checks)}
-    for name in sys.argv[2:] or sections:
-        sections[name](Workloads(sys.argv[1]))
+    if unknown := set(given.names) - {*sections, *LOGS, *SHAPES}:
+        parser.error(f"unknown names: {', '.join(unknown)}")
+    workloads = Workloads(given.work, given.rounds, given.size)
+    for section, known in ((main, LOGS), (shapes, SHAPES)):
+        if chosen := [name for name in given.names if name in known]:
+            section(workloads, chosen)
+    for name, section in sections.items():
+        if name in given.names or not given.names:
+            section(workloads)

@@ -26,6 +26,19 @@ ENDINGS = [
     "when the weather turns cold", "as most visitors soon notice", "although opinions differ", "in the long run",
     "and that is easy to forget", "before the season begins", "with very little effort", "for a simple reason",
 ]  # fmt: skip
+# Each with the share of answers that have it. The shares are near those of GPT-4's answers to IFEval.
+ODDITIES = [
+    (0.65, "That's why it isn't hard."), (0.32, 'People call it "the long way".'), (0.15, "It is *very* simple."),
+    (0.14, "**Keep this in mind:** start early."), (0.12, "Write to [your name] at [address]."),
+    (0.10, "<<A Short Title>>"), (0.06, "Wait.  Then go on."), (0.03, "It’s the café’s “best” idea – by far."),
+    (0.01, "Run `make_plan` first."), (0.01, "Bread & butter | tea."), (0.01, "Have fun 🎉❤️"),
+    (0.01, "Nothing is Guaranteed."),
+]  # fmt: skip
+OTHER_SCRIPTS = [
+    "पुस्तकालय में हर उम्र के लोग आते हैं और थोड़ा इंतज़ार करते हैं।",
+    "நூலகம் எல்லா வயதினருக்கும் காலையில் திறந்து இருக்கும்.",
+    "Ночной поезд приходит рано, и это легко забыть зимой.",
+]
 
 
 def shop_reply(rng: random.Random, want: str) -> str:
@@ -56,15 +69,21 @@ def sentence(rng: random.Random) -> str:
 
 
 def answer(rng: random.Random) -> str:
-    """Paragraphs, some lists and headings, and in one answer of ten a few characters beyond ASCII."""
+    """Paragraphs, lists and headings, with markup and other scripts in places."""
 
-    def block() -> str:
-        sentences = [sentence(rng) for _ in range(rng.randint(2, 6))]
-        marker = rng.choices(["", "- ", "1. ", "## "], [14, 3, 2, 1])[0]
-        return "\n".join(marker + each for each in sentences) if marker else " ".join(sentences)
+    def block() -> list[str]:
+        sentences = [sentence(rng) for _ in range(rng.randint(1, 6))]
+        marker = rng.choices(["", "- ", "1. ", "## "], [90, 2, 3, 1])[0]
+        return ["\n" + marker + each for each in sentences] if marker else sentences
 
-    blocks = [block() for _ in range(rng.randint(1, 8))]
-    return "\n\n".join(blocks) + rng.choices(["", " It’s the café’s “best” idea – by far."], [9, 1])[0]
+    blocks = [block() for _ in range(rng.choice([1, 1, 3, 4, 5, 7, 10]))]
+    for share, oddity in ODDITIES:
+        for _ in range(rng.randint(1, 4) if rng.random() < share else 0):
+            rng.choice(blocks).append(oddity)
+    if rng.random() < 0.05:  # a whole answer in another script
+        foreign = rng.choice(OTHER_SCRIPTS)
+        blocks = [[foreign] * len(sentences) for sentences in blocks]
+    return "\n\n".join(" ".join(sentences).strip() for sentences in blocks)
 
 
 def prose(rows: int, rng: random.Random) -> pl.DataFrame:

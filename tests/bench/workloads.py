@@ -20,13 +20,17 @@ WORDS = "we are checking your order and will write again today sorry for the del
 
 
 class Workloads:
-    def __init__(self, folder):
-        self.folder = Path(folder)
+    def __init__(self, folder, rounds, size):
+        self.folder = Path(folder) / f"size-{size:g}"
+        self.rounds, self.size = rounds, size
         self.folder.mkdir(parents=True, exist_ok=True)
         self.suites = {
             "shop": Path(__file__).parent.parent / "fixtures/examples/shop/suite.yaml",
             "prose": HERE / "prose.yaml",
         }
+
+    def rows(self, usual):
+        return max(round(usual * self.size), 1)
 
     def _once(self, name, write):
         path = self.folder / name
@@ -50,7 +54,7 @@ class Workloads:
 
     def log(self, kind, form):
         if not (self.folder / f"{kind}.parquet").exists():
-            rows = SHOP_ROWS if kind == "shop" else PROSE_ROWS
+            rows = self.rows(SHOP_ROWS if kind == "shop" else PROSE_ROWS)
             subprocess.run([sys.executable, HERE / "make_logs.py", kind, str(rows), self.folder / kind], check=True)
         return self.folder / f"{kind}.{form}"
 
@@ -103,7 +107,7 @@ class Workloads:
         return self._once("expected.parquet", wanted.sink_parquet)
 
     def shape(self, name):
-        return self._once(name, lambda path: shapes.make(name, path))
+        return self._once(name, lambda path: shapes.make(name, path, self.rows(shapes.SHAPES[name].rows)))
 
     def with_metrics(self):
         metrics = {
