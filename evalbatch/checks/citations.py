@@ -12,23 +12,18 @@ from evalbatch.checks.base.quoting import clipped
 from evalbatch.checks.base.result import Problem, Result
 from evalbatch.checks.base.value_check import CountCheck
 from evalbatch.options import Column, RowValue
-from evalbatch.text.commonmark import CODE
+from evalbatch.text import spans
 from evalbatch.text.matches import matches
 from evalbatch.text.scripts import ascii_forms
 from evalbatch.values.column import Values
 
-_LABEL = (
-    r"(?i:sources?|doc(?:ument)?s?|ref(?:erence)?s?|cit(?:e|ation)s?|passages?|context|chunk|quelle|fuente|fonte"
-    r"|источник|来源|來源|文档|资料|出典|資料|출처)"
-)
+# Beside a marker that cites by number, anything in brackets may name a source.
 _BRACKETED = r"[\[【［〔][^\[\]【】［］〔〕\n]{1,200}[\]】］〕]\(?"
-# Round brackets hold a citation only if they open with a label and a number.
-_ROUND = rf"[(（]{_LABEL}[\s.:#]*\d{{1,3}}(?:[^\d()（）\[\n][^()（）\[\n]*)?[)）]"
 _DEFINITION = r"(?m:^) {0,3}\[[^\[\]\n]+\]:"
-_LABELLED = re.compile(rf"^(?:{_LABEL}[\s.:#_-]*|#)(?=\d)")
+_LABELLED = re.compile(rf"^(?:{spans.SOURCE_WORD}[\s.:#_-]*|#)(?=\d)")
 _SEPARATOR = re.compile(r",?\s(?:and|&)\s|[,;、]")
 # A page, or the title in [Source 2: Returns].
-_DETAIL = re.compile(r"[,;]\s?(?:pp?\.|pages?)\s?\d+(?:[-–]\d+)?|(?<=\d):\s[^;]*")
+_DETAIL = re.compile(rf"{spans.PAGE}|(?<=\d):\s[^;]*")
 # As in 【4:0†source】, where the number after the colon counts the sources from 0.
 _DAGGER = re.compile(r"(\d{1,9})(?::(\d{1,9}))?†.*")
 _NUMBERS = re.compile(r"([0-9]{1,18})(?:\s*[-‐‑–—]\s*\^?([0-9]{1,18}))?")
@@ -104,7 +99,7 @@ class Citations(CountCheck):
     def examine(self, inputs: CheckInput) -> Result:
         frame = inputs.frame
         markers: list[list[tuple[str, int]]] = [[] for _ in range(frame.height)]
-        found = matches(frame["text"], f"(?:{CODE})|{_DEFINITION}|{_BRACKETED}|{_ROUND}")
+        found = matches(frame["text"], f"{spans.CODE}|{_DEFINITION}|{_BRACKETED}|{spans.CITATION}")
         for row, marker, start in found.select("row", "written", "start").iter_rows():
             if marker[0] not in "`~ " and not marker.endswith(":"):  # neither code nor a definition
                 markers[row].append((marker, start))

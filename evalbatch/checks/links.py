@@ -11,7 +11,8 @@ from evalbatch.checks.base.check_input import CheckInput
 from evalbatch.checks.base.result import Result
 from evalbatch.checks.base.value_check import CountCheck
 from evalbatch.options import RowList
-from evalbatch.text.commonmark import markdown_parser
+from evalbatch.text.markup import markdown_parser
+from evalbatch.text.spans import FENCE
 from evalbatch.text.urls import ENDING_PUNCTUATION, url_spans
 from evalbatch.values.column import TEXT
 from evalbatch.values.series import marked, patched, repeated
@@ -46,7 +47,7 @@ def _all_links_are_plain(found: pl.DataFrame) -> pl.Series:
     plain = found.select(same_count & ~_has(_IN_DOUBT)).to_series()
     # With every fence closed in pairs, a link after the last one is outside them all.
     fences_are_plain = _has(_FENCES_CLOSE) & ~_has(r"(?s)\]\(.*```|(?m:^ {0,3}<[A-Za-z/])")
-    fenced = (plain & found["text"].str.contains("```|~~~")).arg_true()
+    fenced = (plain & found["text"].str.contains(FENCE)).arg_true()
     return patched(plain, fenced, found[fenced].select(fences_are_plain).to_series())
 
 

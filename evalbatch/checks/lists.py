@@ -7,7 +7,8 @@ import polars as pl
 from evalbatch.checks.base.check_input import CheckInput
 from evalbatch.checks.base.result import Result
 from evalbatch.checks.base.value_check import CountCheck
-from evalbatch.text.commonmark import BULLETS, markdown_parser
+from evalbatch.text.markup import markdown_parser
+from evalbatch.text.spans import BULLETS, FENCE
 from evalbatch.values.column import TEXT
 from evalbatch.values.series import patched
 
@@ -15,7 +16,7 @@ _MARKERS = {"bullet": "[-+*]", "numbered": "[0-9]{1,9}[.)]", None: "(?:[-+*]|[0-
 _ANY_MARKER = _MARKERS[None]
 _LIST_IN_DOUBT = "(?m)" + "|".join(
     [
-        r"```|~~~|\]:|\r[^\n]",
+        rf"{FENCE}|\]:|\r[^\n]",
         r"^[ \t]*(?:>|<[A-Za-z/!?])",  # quotes and HTML
         rf"^(?:[ \t]*\t| {{4}})[ \t]*{_ANY_MARKER}(?:\s|$)",  # nested, or code
         rf"^ *{_ANY_MARKER}(?:[ \t]+(?:[<>]|{_ANY_MARKER}(?:\s|$)"

@@ -10,7 +10,7 @@ from evalbatch.checks.base.check_input import CheckInput
 from evalbatch.checks.base.result import Problem, Result
 from evalbatch.checks.base.value_check import ValueCheck
 from evalbatch.options import RowList
-from evalbatch.text.commonmark import CODE
+from evalbatch.text import spans
 from evalbatch.text.escapes import unescaped
 from evalbatch.text.phrase_search import locate
 from evalbatch.text.scripts import INVISIBLE
@@ -21,9 +21,8 @@ from evalbatch.words import first_few
 
 _NOT_PROSE = "|".join(
     [
-        CODE,
-        r"(?:[a-z]+://|www\.)[^\s<>)\]]*|\]\([^\s)]*\)",  # URLs and link destinations
-        r"[a-z0-9._+-]+@[a-z0-9.-]+|[a-z0-9.-]+\.(?:com|org|net|io|gov|edu|co\.uk)(?-u:\b)[^\s)]*",
+        *(spans.CODE, spans.URL, spans.LINK_TARGET, spans.EMAIL),
+        r"[a-z0-9.-]+\.(?:com|org|net|io|gov|edu|co\.uk)(?-u:\b)[^\s)]*|[a-z]+://[^\s<>)\]]*",  # other addresses
         r"""<[a-z][a-z0-9]*\s[^<>]*=[^<>]*>""",  # HTML attributes
         r"[a-z0-9]+(?:_[a-z0-9]+)+",  # names in code, such as text_color
     ]
@@ -42,7 +41,7 @@ def _visible(values: Values) -> pl.Series:
 def _place(text: str, word: str, allowed: list[str]) -> tuple[int, int] | None:
     """Where a flagged word first stands, outside code and the allowed phrases."""
     spared = [r"\W+".join(map(re.escape, phrase.split())) for phrase in allowed if word in phrase]
-    skipped = re.compile("|".join([r"```.*?```|`[^`\n]+`|://\S+", *(rf"\b{each}\b" for each in spared)]), re.I | re.S)
+    skipped = re.compile("|".join([spans.CODE, spans.URL, *(rf"\b{each}\b" for each in spared)]), re.I)
     return locate(skipped.sub(lambda match: " " * len(match[0]), text), word.strip(), False, whole_word=True)
 
 

@@ -11,12 +11,12 @@ from evalbatch.checks.base.check_input import CheckInput
 from evalbatch.checks.base.result import Problem, Result
 from evalbatch.checks.base.value_check import ValueCheck
 from evalbatch.options import Column, RowTexts, problem_at
+from evalbatch.text.spans import CODE_BLOCK, CODE_SPAN, FENCE
 from evalbatch.values.column import TEXT
 
 _NAME = r"[^\W\d][\w:.-]*"
 _TAG = rf"""</{_NAME}\s*>|<{_NAME}(?:\s+[\w:.-]+(?:\s*=\s*(?:"[^"]*"|'[^']*'|[^\s"'<>]*[^\s"'<>/]))?)*\s*/?>"""
-_FENCED = r"(?s:```.*?```|~~~.*?~~~)"
-_NOT_MARKUP = r"(?s)<!--.*?-->|<!\[CDATA\[.*?\]\]>|``[^`\n]+``|`[^`\n]+`"
+_NOT_MARKUP = rf"(?s)<!--.*?-->|<!\[CDATA\[.*?\]\]>|{CODE_SPAN}"
 _PARTS = re.compile(r"<(/?)([^\s/>]+)")
 
 
@@ -41,7 +41,7 @@ class Xml(ValueCheck):
         if self.document:
             return inputs.each_row(_document_problem, self.option("tags"))
         # Tags in code are being talked about. But a reply with none outside its fenced blocks has fenced its answer.
-        outside, inside = _tags(TEXT.str.replace_all(_FENCED, " ")), _tags(TEXT.str.replace_all("```|~~~", " "))
+        outside, inside = _tags(TEXT.str.replace_all(CODE_BLOCK, " ")), _tags(TEXT.str.replace_all(FENCE, " "))
         inputs = inputs.with_columns(found=outside)
         if self.tags and not isinstance(self.tags, Column):
             # Most replies have just the tags asked for, one after another.

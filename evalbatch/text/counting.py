@@ -4,7 +4,7 @@ import re
 
 import polars as pl
 
-from evalbatch.text.commonmark import BULLETS
+from evalbatch.text import spans
 from evalbatch.text.scripts import UNSPACED
 from evalbatch.values.series import patched
 from evalbatch.values.unicode import as_bytes
@@ -50,22 +50,17 @@ def _count_by_dictionary(text: str) -> int:
     return len(runs) - len(unspaced) + sum(piece[0].isalnum() for piece in pieces)
 
 
-_ITEM = rf"(?:[-+*{BULLETS}]|\d{{1,3}}[.)])"
 _MONTHS = "Jan|Feb|Mär|Apr|Mai|Jun|Jul|Aug|Sep|Okt|Nov|Dez"
 _TITLES = "Sra|Srta|Dra|Dña|Mme|Mlle|Hr|Fr|Nr|Sig|Dott|bzw|ca|vgl|ggf|inkl|evtl|[Aa]pprox|им|ул|проф|[zdu]\\. ?[Bha]"
 _BEFORE_NUMBERS = "vol|ch|sec|art|eq|est|pp|rs|tel|ext|ver|ref|abs|bd"
 # Applied in order, these leave plain prose, in which only a blank line or a mark such as `.` ends a sentence.
 _TO_PROSE = [
-    (r"(?s)```.*?```|`[^`\n]+`", "Code"),
-    (r"</?[A-Za-z][^<>\n]*>", " "),
-    (r"([.!?])(?:[\[【]\^?\d[\d, -]*[\]】])+", "$1"),  # citations
+    (spans.CODE, "Code"),
+    (spans.TAG, " "),
+    (f"([.!?]){spans.CITATION}+", "$1"),
     (r"[。！？][」』](と|って)", "$1"),  # a Japanese quotation inside a sentence
     (r"[*_)\]]\.(\s)", " closed.$1"),  # after a closing mark, a full stop shortens no word
-    (
-        r"(?m)^[ \t>#]*[*_]{0,3}(?:(?i:step|part|section) \d+|\d{1,3}(?:\.\d+)*|[IVX]{1,4}|[a-zA-E])[.)][*_]{0,3}[ \t]",
-        "- ",
-    ),
-    (rf"(?m)^[ \t>]*{_ITEM}[ \t]", "\x00"),
+    (spans.LIST_MARK, "\x00"),
     (r"(\x00.*)\n\s*\n", "$1\x00"),  # the end of a list
     (r"""[!?.]["”»’')]+,?( \p{Ll})""", "$1"),  # "Go!" he said.
     (r"""[*_"'“”„‘’«»‹›「」『』()（）\[\]<>《》]""", ""),

@@ -5,14 +5,15 @@ import re
 import polars as pl
 
 from evalbatch.text.matches import with_matches_read
+from evalbatch.text.spans import FENCE
 from evalbatch.values import exact
 from evalbatch.values.series import patched
 
 _HEX = "[0-9a-fA-F]"
 _SURROGATE_PAIR = rf"\\u[dD][89abAB]{_HEX}{{2}}\\u[dD][c-fC-F]{_HEX}{{2}}"
 ESCAPE = rf'{_SURROGATE_PAIR}|\\u{_HEX}{{4}}|\\["\\/bfnrt]'
-_OPENS_AS_JSON = r'^\s*(?:```\w*\s*)?(?:\{\s*"|\[[\s\d.,\[]*["{])|^\s*"(?:[^"\\\n]|\\.)*"\s*$'
-_HOLDS_JSON = r'\{\s*"[^"\n]*"\s*:|\[(?:[\s\d.,]|null|true|false)*"[^\n]*"\s*[,\]]|```json'
+_OPENS_AS_JSON = rf'^\s*(?:{FENCE}\w*\s*)?(?:\{{\s*"|\[[\s\d.,\[]*["{{])|^\s*"(?:[^"\\\n]|\\.)*"\s*$'
+_HOLDS_JSON = rf'\{{\s*"[^"\n]*"\s*:|\[(?:[\s\d.,]|null|true|false)*"[^\n]*"\s*[,\]]|{FENCE}json'
 _STRING = re.compile(r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"?')
 _ESCAPES = re.compile(f"(?:{ESCAPE})+")
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from evalbatch.text.spans import FENCE
 from evalbatch.values.series import patched
 
 _FENCE_LINE = re.compile(r"^[ \t]*+(`{3,}+|~{3,}+)([^`\n]*+)$", re.MULTILINE)
@@ -12,7 +13,7 @@ _LOOSE_OPENING = re.compile(r"```(?:[^`\n{\[]*+\n|(?i:json))?")
 
 
 def unwrap_fence(texts: pl.Series) -> pl.Series:
-    rows = texts.str.contains(r"^\s*(?:```|~~~)").arg_true()
+    rows = texts.str.contains(rf"^\s*{FENCE}").arg_true()
     fenced = texts.gather(rows).str.strip_chars()
     # Most are three backticks around text that has no others, and need no closer look.
     plain = fenced.str.contains(r"^```[^`\n]*\n[^`]*\n```$")

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from evalbatch.text.fences import fenced_blocks, only_block, unwrap_fence
+from evalbatch.text.spans import FENCE
 from evalbatch.values import exact
 from evalbatch.values.decode import Decoded
 from evalbatch.values.series import all_rows, patched
@@ -38,7 +39,7 @@ def extract_json(texts: pl.Series) -> pl.Series:
         guessed = guess(texts.gather(rows))
         parses = Decoded(guessed).problem.is_null()
         found, rows = patched(found, rows.filter(parses), guessed.filter(parses)), rows.filter(~parses)
-    rows = rows.filter(texts.gather(rows).str.contains(r"[\[{]|```|~~~"))
+    rows = rows.filter(texts.gather(rows).str.contains(r"[\[{]|" + FENCE))
     return patched(found, rows, pl.Series(map(_extract_one, texts.gather(rows)), dtype=pl.String))
 
 

@@ -14,7 +14,7 @@ from typing import Any
 import polars as pl
 
 from evalbatch.errors import import_extra
-from evalbatch.text.commonmark import CODE
+from evalbatch.text import spans
 from evalbatch.text.escapes import unescaped
 from evalbatch.text.scripts import TOUCHING
 from evalbatch.values.column import TEXT
@@ -22,7 +22,8 @@ from evalbatch.values.series import masked, patched
 from evalbatch.values.unicode import non_ascii_rows
 
 _loading = threading.Lock()
-_NOT_PROSE = rf"""{CODE}|(?:https?://|www\.)[!-~]+|[a-z0-9._+-]{{1,40}}@[!-~]+|</?[A-Za-z][^<>\n]*>|"[A-Za-z_]+"\s*:"""
+_JSON_KEY = r'"[A-Za-z_]+"\s*:'
+_NOT_PROSE = (spans.CODE, spans.URL, spans.EMAIL, spans.TAG, _JSON_KEY)
 # A long text is judged by this many characters from each of three places, since the model's time follows length.
 _SAMPLE = 130
 _SURE = 0.8
@@ -99,11 +100,11 @@ def languages(texts: pl.Series) -> pl.Series:
 
 
 def _samples(texts: pl.Series) -> pl.Series:
-    prose = unescaped(texts).str.replace_all(_NOT_PROSE, " ")
+    prose = spans.without(unescaped(texts), *_NOT_PROSE)
     # A reply that is one fenced block has no other prose to go by.
-    is_one_block = texts.str.contains(r"^\s*```(?:json|text|markdown|md)\s") & ~prose.str.contains(r"\p{L}")
+    is_one_block = texts.str.contains(rf"^\s*{spans.FENCE}(?:json|text|markdown|md)\s") & ~prose.str.contains(r"\p{L}")
     if is_one_block.any():
-        inside = unescaped(texts).str.replace_all(r"```\w*", " ").str.replace_all(_NOT_PROSE, " ")
+        inside = spans.without(unescaped(texts), rf"{spans.FENCE}\w*", *_NOT_PROSE[1:])
         prose = inside.zip_with(is_one_block, prose)
     frame = prose.str.replace_all(r"[^\p{L}\p{M}]{8,}", " ").to_frame("text")
 

@@ -5,6 +5,7 @@ from functools import lru_cache
 
 import polars as pl
 
+from evalbatch.text import spans
 from evalbatch.text.matches import matches
 from evalbatch.text.number_values import SCALES, values_of
 from evalbatch.text.scripts import INVISIBLE, TOUCHING
@@ -39,8 +40,6 @@ _AMOUNT = "".join(
 )
 # Only in money do these letters stand for a scale: 300K may be a temperature, and 5m a length.
 NUMBER = rf"(?:{_SIGN}?{_CURRENCY}{_DIGITS}[KMBmb](?-u:\b)|{_AMOUNT})"
-_CITATION = r"[\[【]\^?(?:(?i-u:source|doc|ref) ?)?\d{1,3}(?:[-–,:] ?\d{1,3})*(?:†[^】\]\n]*)?[\]】]"
-_URL = r"https?://[!-'*-;=?-Z^-~]+"
 
 _WRITTEN, _BEFORE, _AFTER = pl.col("written"), pl.col("before"), pl.col("after")
 _LETTER = rf"[\p{{L}}\p{{M}}--{TOUCHING}\p{{Arabic}}]"
@@ -62,7 +61,7 @@ def numbers_in(texts: pl.Series) -> pl.DataFrame:
 
 def numbers_in_context(texts: pl.Series) -> pl.DataFrame:
     """As `numbers_in`, with the few characters `before` each number."""
-    found = matches(texts, f"{_URL}|{_CITATION}|{NUMBER}")
+    found = matches(texts, f"{spans.URL}|{spans.CITATION}|{NUMBER}")
     found = found.with_columns_seq(before=_BEFORE.str.tail(12), after=_AFTER.str.head(12))
     found = _without_labels(_without_false_signs(found))
     is_piece = _BEFORE.str.contains(r"(?:(?:sqrt|√|∛|\\log|\\ln)[ \[({]*|[\w)}]/|(?:π|\\pi|[)}]) / )$")
@@ -112,7 +111,8 @@ def _without_labels(found: pl.DataFrame) -> pl.DataFrame:
     after_operator = _BEFORE.str.contains(r"^x$|\\[a-z]+$|sqrt$|(?-u:\b)(?:USD|EUR|GBP|INR|JPY|CHF|RMB|Rs|Rp|RM)$")
     is_index = _BEFORE.str.contains(r"(?:\^[{(]?|[\p{L}}]_\{?|<su[pb]>)$")
     # Brackets that open the text hold an answer, since a citation follows what it supports.
-    is_reference = _WRITTEN.str.contains("^[h\\[【]") & ((pl.col("start") > 0) | _WRITTEN.str.starts_with("h"))
+    is_reference = _WRITTEN.str.contains(f"^{spans.CITATION}") & (pl.col("start") > 0)
+    is_reference |= _WRITTEN.str.contains(rf"^(?:{spans.URL}|.{spans.SOURCE_WORD})")
     opens_item = _BEFORE.str.contains(r"(?:^|\n)[ \t*#]*$") & _AFTER.str.contains(r"^[.)]\**[ \t]")
     opens_item &= (_BEFORE.str.contains("\n") | (pl.col("start") < 6)) & _WRITTEN.str.contains(r"^\d\d?$")
     found = found.with_columns_seq(opens_item=opens_item)

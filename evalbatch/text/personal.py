@@ -7,10 +7,11 @@ from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
 from evalbatch.text.escapes import ESCAPE, read_escapes
-from evalbatch.text.markup import ENTITY, with_inline_marks_invisible
+from evalbatch.text.markup import with_inline_marks_invisible
 from evalbatch.text.phones import GAP, phone_spans
 from evalbatch.text.scripts import INVISIBLE, TOUCHING, ascii_forms
 from evalbatch.text.secret_keys import SECRET_FORMS, secret_spans
+from evalbatch.text.spans import ENTITY
 
 Spans = Iterator[tuple[int, int]]
 KINDS = ("email", "card", "iban", "phone", "secret")

@@ -17,8 +17,9 @@ from functools import lru_cache
 import polars as pl
 
 from evalbatch.text.escapes import ESCAPE, read_escapes, unescaped
-from evalbatch.text.markup import ENTITY, LINK_END, TAG, without_html, without_markdown
+from evalbatch.text.markup import without_html, without_markdown
 from evalbatch.text.scripts import INVISIBLE, TOUCHING
+from evalbatch.text.spans import ENTITY, LINK_TARGET, TAG
 from evalbatch.values import unicode
 from evalbatch.values.column import Values
 from evalbatch.values.series import marked, patched
@@ -32,8 +33,8 @@ _USUAL_SIGNS = dict.fromkeys("‐‑‒–−﹣－", "-") | {"ʼ": "'", "…": 
 _TOUCHING = re.compile(f"[{TOUCHING}]")
 
 _LETTER = r"[\p{L}\p{M}]"
-_MARKUP_IN_WORDS = rf"{TAG}|{ENTITY}|{_LETTER}\[|{_LETTER}(?:[*~`]|{LINK_END})+{_LETTER}"
-_BETWEEN_WORDS = rf"(?:[^a-zA-Z0-9]|{LINK_END})*"
+_MARKUP_IN_WORDS = rf"{TAG}|{ENTITY}|{_LETTER}\[|{_LETTER}(?:[*~`]|{LINK_TARGET})+{_LETTER}"
+_BETWEEN_WORDS = rf"(?:[^a-zA-Z0-9]|{LINK_TARGET})*"
 
 
 def searchable(values: Values, case_sensitive: bool) -> pl.Series:
@@ -132,7 +133,7 @@ def locate(text: str, phrase: str, case_sensitive: bool, whole_word: bool) -> tu
     if len(plain) == len(text) and (at := find(plain, wanted)) >= 0:
         return at, at + len(wanted)
     # Compare letters and digits alone, and remember where each came from.
-    pieces = list(re.finditer(f"{ESCAPE}|{ENTITY}|(?P<hidden>{TAG}|{LINK_END})|(?s:.)", text))
+    pieces = list(re.finditer(f"{ESCAPE}|{ENTITY}|(?P<hidden>{TAG}|{LINK_TARGET})|(?s:.)", text))
     letters = ["" if piece["hidden"] else _letters(piece[0], case_sensitive) for piece in pieces]
     spans = [piece.span() for piece, some in zip(pieces, letters, strict=True) for _ in some]
     wanted = _letters(phrase, case_sensitive)

@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from evalbatch.text.spans import FENCE
 from evalbatch.values import exact
 from evalbatch.values.series import patched
 
@@ -28,8 +29,9 @@ def strip_reasoning(texts: pl.Series) -> pl.Series:
     stripped = _without_first_blocks(texts)
     # Reasoning may name its closing tag, or go on after it. It then ends at the last one on a line of its own.
     rows = (stripped.str.len_bytes() < texts.str.len_bytes()).arg_true()
+    rows = rows.filter(stripped.gather(rows).str.contains(_CLOSER))
     rest = stripped.gather(rows)
-    goes_on = rest.str.contains(_CLOSER) & ~rest.str.contains(f"{_OPENER}|```[^`]*{_CLOSER}[^`]*```")
+    goes_on = ~rest.str.contains(f"{_OPENER}|{FENCE}[^`]*{_CLOSER}[^`]*{FENCE}")
     reply = rest.filter(goes_on).str.replace(rf"(?s)^(?:.*\n)?{_CLOSER}[ \t]*\r?\n\s*", "")
     return patched(stripped, rows.filter(goes_on), reply)
 
