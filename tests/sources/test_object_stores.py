@@ -18,7 +18,7 @@ import polars as pl
 import pytest
 
 import evalbatch
-from evalbatch.sources.files import finding
+from evalbatch.sources.files import finding, object_stores
 from evalbatch.sources.files.content_hashes import content_hash, grown_files
 from evalbatch.sources.files.finding import find_files
 from evalbatch.sources.files.slices import plan_tasks, read_task
@@ -141,6 +141,24 @@ def test_odd_keys(store):
     assert labels(store, "run[1]") == labels(store, "run[1]/*.jsonl") == ["run[1]/c.jsonl"]
     assert labels(store, "run[12]/*") == ["run1/d.jsonl"]
     assert labels(store, "e [2].jsonl") == ["e [2].jsonl"]
+
+
+def test_objects_are_written_fetched_and_deleted(store):
+    url, back = f"{store.url}/runs/a=1/run.json", Path("new/back")
+    assert not object_stores.download(url, back) and not back.exists()
+    object_stores.upload(write_jsonl("a.jsonl", RECORDS), url)
+    assert object_stores.download(url, back) and back.read_bytes() == Path("a.jsonl").read_bytes()
+    assert object_stores.list_folders(f"{store.url}/runs") == ["a=1"]
+    assert object_stores.list_folders(f"{store.url}/runs/a=1/") == object_stores.list_folders(f"{store.url}/no") == []
+    object_stores.delete(url)
+    object_stores.delete(url)
+    assert object_stores.status_of(url) is None
+
+
+@pytest.mark.parametrize("bucket", [s3], indirect=True)
+def test_a_bucket_that_does_not_exist(bucket):
+    with pytest.raises(evalbatch.InputError, match="NoSuchBucket"):
+        evalbatch.run(SUITE, "s3://nowhere/logs")
 
 
 def test_only_the_fixed_prefix_is_listed(store, monkeypatch):
