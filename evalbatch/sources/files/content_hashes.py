@@ -14,10 +14,8 @@ _REMOTE_BLOCK_BYTES = 2**24
 def content_hash(file: InputFile) -> str:
     """Of the file's bytes up to its planned end, whatever its name, place and time."""
     checksum = xxhash.xxh3_128()
-    block = memoryview(bytearray(min(file.size, _REMOTE_BLOCK_BYTES if file.is_remote else _LOCAL_BLOCK_BYTES)))
-    with file.open(decompress=False) as stream:
-        while size := stream.readinto(block):  # type: ignore[attr-defined]
-            checksum.update(block[:size])
+    for block in file.blocks(_REMOTE_BLOCK_BYTES if file.is_remote else _LOCAL_BLOCK_BYTES):
+        checksum.update(block)
     return checksum.hexdigest()
 
 

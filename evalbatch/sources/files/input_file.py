@@ -4,7 +4,7 @@ import io
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
@@ -57,6 +57,7 @@ class InputFile:
     records_optional: bool = False  # whether a document without that path is itself a record
     partitions: tuple[tuple[str, str | None], ...] = ()  # the columns that a Delta table's log gives it
     watched: bool = False  # whether others could change it while it is read
+    copy: str | None = field(default=None, repr=False)  # where a remote file was downloaded to
 
     @property
     def _typed_name(self) -> str:
@@ -90,7 +91,13 @@ class InputFile:
 
     @property
     def is_remote(self) -> bool:
-        return is_url(self.location)
+        """Whether reading it takes the network."""
+        return is_url(self.path)
+
+    @property
+    def path(self) -> str:
+        """Where its bytes are read from."""
+        return self.copy or self.location
 
     @property
     def folder_columns(self) -> dict[str, str | None]:
@@ -107,7 +114,7 @@ class InputFile:
         compression = self.compression if decompress else None
         try:
             with ExitStack() as stack:
-                local = None if self.is_remote else stack.enter_context(io.FileIO(self.location))
+                local = None if self.is_remote else stack.enter_context(io.FileIO(self.path))
                 raw = _PlannedBytes(self, local)
                 if compression:
                     raw = pyarrow.input_stream(raw, compression, _BUFFER_BYTES)
@@ -123,6 +130,11 @@ class InputFile:
                 ) from None
             raise InputError(f"Cannot read {self.label}: {error.strerror or error}") from None
         self.checked_status()
+
+    def blocks(self, size: int) -> Iterator[bytes]:
+        """Its bytes as they are stored. A fault of the caller's between two blocks is not blamed on this file."""
+        with self.open(decompress=False) as stream:
+            yield from iter(lambda: stream.read(min(size, self.size)), b"")
 
     def checked_status(self) -> Status:
         """The file's size and version now, unless they show that it changed other than by growing."""

@@ -26,7 +26,7 @@ _UNUSUAL_TYPE = re.compile("extension|decimal256|tz=")
 def _opened(file: InputFile) -> Iterator[Any]:
     with file.open() as stream:
         try:
-            source = stream if file.is_remote else file.location
+            source = stream if file.is_remote else file.path
             # Spark's times would wrap round as nanoseconds.
             options = {"buffer_size": 2**20, "pre_buffer": False, "coerce_int96_timestamp_unit": "us"}
             with pyarrow.parquet.ParquetFile(source, **options) as parquet:
