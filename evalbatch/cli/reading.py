@@ -35,14 +35,15 @@ def summary(
 
     Example: evalbatch summary --by locale --markdown
     """
-    from evalbatch.render.markdown import summary_markdown
-    from evalbatch.render.terminal.summary import print_summary
+    from evalbatch.render.layouts import summary_blocks
+    from evalbatch.render.markdown import as_markdown
+    from evalbatch.render.terminal.console import print_summary
 
     figures = evalbatch.open_run(run).summary(by)
     if as_json:
         print_json(figures.to_dict())
     elif markdown:
-        print(summary_markdown(figures))
+        print(as_markdown(summary_blocks(figures)))
     else:
         print_summary(figures)
 
@@ -99,13 +100,14 @@ def compare(
 
     Inside one run: evalbatch compare runs/monday --by model --base large --new small
     """
-    from evalbatch.render.terminal.comparison import print_comparison
+    from evalbatch.render.layouts import comparison_blocks
+    from evalbatch.render.terminal.console import print_blocks
 
     comparison = evalbatch.compare(*(runs or ()), by=by, base=base, new=new)
     if as_json:
         print_json(comparison.to_dict())
     else:
-        print_comparison(comparison)
+        print_blocks(comparison_blocks(comparison))
 
 
 @app.command()

@@ -65,7 +65,7 @@ def run(
     if as_json:
         print_json(summary.to_dict())
     else:
-        from evalbatch.render.terminal.summary import print_summary
+        from evalbatch.render.terminal.console import print_summary
 
         print_summary(summary)
     note(
@@ -110,8 +110,7 @@ def scorecard_update(suite: SuiteFile, runs: Runs = None, baseline: BaselineCard
 
     Example: evalbatch scorecard update suite.yaml
     """
-    from evalbatch.render.terminal.console import say
-    from evalbatch.render.terminal.summary import print_summary
+    from evalbatch.render.terminal.console import print_summary, say
 
     with progress_bar() as progress:
         update = evalbatch.scorecard_update(suite, runs=runs, baseline=baseline, progress=progress)
@@ -131,8 +130,8 @@ def scorecard_check(suite: SuiteFile, baseline: BaselineCard = None) -> None:
 
     Example: evalbatch scorecard check suite.yaml --baseline main-scores.yaml
     """
+    from evalbatch.render.layouts import gate_line
     from evalbatch.render.terminal.console import say
-    from evalbatch.render.terminal.summary import print_gates
     from evalbatch.render.wording import gates_verdict
 
     check = evalbatch.scorecard_check(suite, baseline=baseline)
@@ -142,7 +141,8 @@ def scorecard_check(suite: SuiteFile, baseline: BaselineCard = None) -> None:
             say(f"  {cause}")
         say(f"Run `evalbatch scorecard update {suite}`, and commit the result.")
     else:
-        print_gates(check.gates)
+        for gate in check.gates:
+            say(*gate_line(gate))
         say(gates_verdict(check.gates))
         say(f"{check.path} is fresh" + ("." if check.ok else ", but a gate fails."))
     raise typer.Exit(0 if check.ok else 1)

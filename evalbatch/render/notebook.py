@@ -2,20 +2,22 @@
 
 from evalbatch.analysis.comparison.changes import Comparison
 from evalbatch.analysis.figures.summary import Summary
-from evalbatch.render.markdown import comparison_markdown, summary_markdown
+from evalbatch.render.blocks import Block
+from evalbatch.render.layouts import comparison_blocks, summary_blocks
+from evalbatch.render.markdown import as_markdown
 
 
 class NotebookSummary(Summary):
     def _repr_html_(self) -> str:
-        return _as_html(summary_markdown(self))
+        return _as_html(summary_blocks(self))
 
 
 class NotebookComparison(Comparison):
     def _repr_html_(self) -> str:
-        return _as_html(comparison_markdown(self))
+        return _as_html(comparison_blocks(self))
 
 
-def _as_html(markdown: str) -> str:
+def _as_html(blocks: list[Block]) -> str:
     from markdown_it import MarkdownIt
 
-    return str(MarkdownIt("commonmark", {"html": False}).enable("table").render(markdown))
+    return str(MarkdownIt("commonmark", {"html": False}).enable("table").render(as_markdown(blocks)))
