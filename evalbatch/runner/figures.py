@@ -16,8 +16,7 @@ from evalbatch.analysis.figures.tallies import write_tallies
 from evalbatch.analysis.gates.applying import check_gates
 from evalbatch.errors import EvalbatchError
 from evalbatch.runner.baseline import Baseline, settle_baseline
-from evalbatch.store.manifest import GateResult, StoredRun, read_run
-from evalbatch.store.workspace import METRICS, TALLIES
+from evalbatch.store.manifest import METRICS, TALLIES, GateResult, StoredRun, read_run
 from evalbatch.suite import Suite
 
 log = logging.getLogger("evalbatch")

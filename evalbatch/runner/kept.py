@@ -1,10 +1,10 @@
-"""The last step of a run reads the stored results, so `input.keep` must not drop the columns that it needs."""
+"""The last step of a run reads the stored results, so `input.keep` and `store` must leave what it needs."""
 
 from evalbatch.analysis.database.timeline import TIME_COLUMNS
 from evalbatch.scoring.names import score_column, verdict_column
 from evalbatch.suite import Suite, load_suite
 from evalbatch.suite.metric import metric_columns
-from evalbatch.suite.model import RESULT_COLUMNS
+from evalbatch.suite.model import RESULT_COLUMNS, StoreLevel
 
 
 def needed_after_scoring(suite: Suite) -> list[str]:
@@ -21,11 +21,29 @@ def hidden_columns(suite: Suite) -> set[str]:
     return set(needed_after_scoring(suite)) - _named(suite)
 
 
-def suite_for_scoring(suite: Suite) -> Suite:
-    if not (lacking := needed_after_scoring(suite)):
-        return suite
-    source = {**suite.definition["input"], "keep": [*(suite.input.keep or ()), *lacking]}
-    return load_suite({**suite.definition, "input": source}, suite.folder)
+def suite_for_scoring(suite: Suite, level: StoreLevel) -> Suite:
+    """Its `store` says what may be left out while rows are scored. The run gets its own level at the end."""
+    changes: dict[str, object] = {}
+    if lacking := needed_after_scoring(suite):
+        changes["input"] = {**suite.definition["input"], "keep": [*(suite.input.keep or ()), *lacking]}
+    # A judge has yet to say which rows pass, and a metric with COLUMNS(...) may read anything.
+    if not suite.rules[-1].check.is_code or any("columns" in sql.lower() for sql in suite.metrics.values()):
+        level = "all"
+    if level != suite.store:
+        changes["store"] = level
+    return load_suite({**suite.definition, **changes}, suite.folder) if changes else suite
+
+
+def needed_for_figures(suite: Suite) -> list[str]:
+    """The columns that `store` must not drop while rows are scored."""
+    if suite.store == "all":
+        return []
+    names = {*_named(suite), *suite.segments, *TIME_COLUMNS, *(each.column for each in suite.correctors)}
+    if suite.store == "failures":
+        names |= {name for rule in suite.rules for name in rule.expected_columns()}
+    else:
+        names |= {*(suite.input.keep or ())}
+    return sorted(names)
 
 
 def _named(suite: Suite) -> set[str]:

@@ -18,12 +18,14 @@ from evalbatch.reading.runs import Run, RunSource
 from evalbatch.runner.baseline import open_baseline
 from evalbatch.runner.figures import add_figures
 from evalbatch.runner.finish import finish
-from evalbatch.runner.kept import suite_for_scoring
+from evalbatch.runner.kept import needed_for_figures, suite_for_scoring
+from evalbatch.runner.lowering import lower
 from evalbatch.runner.resume import score_all
-from evalbatch.runner.threads import LocalWorkers, in_threads
+from evalbatch.runner.threads import LocalWorkers
 from evalbatch.runner.workers import Job, Workers
 from evalbatch.scoring.scorer import Scorer
 from evalbatch.sources.files.content_hashes import content_hash, grown_files
+from evalbatch.sources.files.downloads import downloaded
 from evalbatch.sources.files.finding import find_files
 from evalbatch.sources.files.input_file import InputFile
 from evalbatch.sources.files.slices import BATCH_BYTES, plan_tasks
@@ -35,6 +37,7 @@ from evalbatch.store.workspace import default_folder, publish, refuse_occupied, 
 from evalbatch.suite import Suite, load_suite
 from evalbatch.suite.files import input_files, load_expectations
 from evalbatch.suite.loader import SuiteSource
+from evalbatch.suite.model import StoreLevel
 from evalbatch.version import __version__
 
 if TYPE_CHECKING:
@@ -49,6 +52,7 @@ def run(
     force: bool = False,
     baseline: RunSource | None = None,
     as_of: str | date | None = None,
+    store: StoreLevel | None = None,
     scheduler: str | None = None,
     progress: Progress | None = None,
     batch_bytes: int = BATCH_BYTES,
@@ -56,10 +60,11 @@ def run(
     """Score the input, store the run, and apply the gates. A failed gate is not an error: see `Run.assert_gates`.
 
     `inputs` are paths, or a pandas or Polars frame, an Arrow table or a list of dicts.
-    `as_of` is the run's place in time, which is otherwise taken from its rows.
+    `as_of` is the run's place in time, which is otherwise taken from its rows. `store` takes the place of the suite's.
     """
     started_at = datetime.now(UTC)
     suite = load_suite(suite)
+    level = store or suite.store
     folder = None if out is None else Path(out)
     if folder:
         refuse_occupied(folder, force)
@@ -71,15 +76,18 @@ def run(
 
     with _files(suite, inputs, scheduler) as files, _resumable(), ExitStack() as stack:
         expected = find_files(suite.expectations.path, suite.folder) if suite.expectations else []
-        scorer = Scorer(suite_for_scoring(suite), load_expectations(suite))
+        scorer = Scorer(suite_for_scoring(suite, level), load_expectations(suite))
+        syncing = stack.enter_context(BackgroundSync())
+        workers = stack.enter_context(_workers(scheduler, syncing))
+        readable = stack.enter_context(
+            downloaded(files, (workers.map, folder or Path("runs/x")) if scheduler else None)
+        )
         # Before any record is read: only a hash from then can tell a file that grew from one that was replaced.
-        hashes = in_threads(content_hash, files)
+        hashes = list(workers.map(content_hash, readable))
         contents = data_hash([sorted(hashes), sorted(map(content_hash, expected))])
         fingerprint = _fingerprint(scorer.suite, batch_bytes, [*files, *expected], contents)
 
-        syncing = stack.enter_context(BackgroundSync())
-        workers = stack.enter_context(_workers(scheduler, syncing))
-        tasks = plan_tasks(files, batch_bytes, workers.map)
+        tasks = plan_tasks(readable, batch_bytes, workers.map)
         target = folder or default_folder(suite.name, fingerprint)
         is_new = not (folder and folder.exists())
         ledger = stack.enter_context(workspace(target, fingerprint, force, remove_if_refused=is_new))
@@ -93,6 +101,7 @@ def run(
         manifest.contents, manifest.as_of = contents, stated_time
         manifest.grown_files = [file.label for file in grown]
         add_figures(StoredRun(draft, manifest), suite, target, before)
+        manifest = lower(StoredRun(draft, manifest), level, draft)
         syncing.wait()
         publish(draft, target, manifest)
     return Run(StoredRun(target, manifest))
@@ -146,4 +155,6 @@ def _fingerprint(suite: Suite, batch_bytes: int, files: list[InputFile], content
     functions = uuid.uuid4() if suite.holds_functions else None
     # The engines have a say in where one batch ends and the next begins.
     versions = [__version__, FORMAT_VERSION, pl.__version__, pyarrow.__version__]
-    return data_hash([versions, batch_bytes, scoring, rule_files, functions, files, contents])
+    return data_hash(
+        [versions, batch_bytes, scoring, needed_for_figures(suite), rule_files, functions, files, contents]
+    )

@@ -6,11 +6,13 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from evalbatch.arguments import Progress
+from evalbatch.runner.kept import needed_for_figures
 from evalbatch.scoring.records import to_records
 from evalbatch.scoring.scorer import Scorer
 from evalbatch.sources.files.pieces import Piece
 from evalbatch.sources.files.slices import Task, read_task
 from evalbatch.store.ledger import Ledger
+from evalbatch.store.levels import lightened
 from evalbatch.store.parts import PartNumber, failures_writer, write_part
 from evalbatch.suite.files import header_names
 
@@ -47,7 +49,10 @@ def score_batch(job: Job, scorer: Scorer, part: PartNumber, batch: list[Piece]) 
     batch.clear()  # the raw bytes are no longer needed
     with failures_writer(work, part) as sink:
         scored = scorer.score(records, sink)
-    write_part(work, part, scored, scorer.names.stored(records.columns), list(records.columns), records.found)
+    names, suite = scorer.names.stored(records.columns), scorer.suite
+    if suite.store != "all":
+        scored = lightened(scored, scorer.names, names, needed_for_figures(suite))
+    write_part(work, part, scored, names, list(records.columns), records.found)
     job.ledger.seal_part(part)
 
 

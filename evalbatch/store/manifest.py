@@ -11,6 +11,7 @@ import msgspec
 from evalbatch.errors import EvalbatchError, refuse_newer_format
 from evalbatch.scoring.names import score_column, verdict_column
 from evalbatch.store.columns import KeptColumn
+from evalbatch.suite.model import StoreLevel
 
 log = logging.getLogger("evalbatch")
 
@@ -18,10 +19,11 @@ FORMAT = "evalbatch-run"
 FORMAT_VERSION = 3
 MANIFEST = "run.json"
 FAILURES = "failures"
+ROW_FOLDERS = ("results", FAILURES, "rejects")
+TALLIES = "tallies.parquet"
+METRICS = "metrics.parquet"
 UNFINISHED = ".unfinished"
 RUNS = Path("runs")
-
-StoreLevel = Literal["all", "failures", "verdicts", "counts"]  # each keeps less than the one before
 
 
 class JudgeInfo(msgspec.Struct):
@@ -92,6 +94,12 @@ class Manifest(msgspec.Struct, kw_only=True):
     duplicates: int = 0
     grown_files: list[str] = []  # they were scored only as far as they went when the run began
     store: StoreLevel = "all"
+    only_in_failing_rows: list[str] = []  # the columns that `store` emptied in the rows that passed
+    # Counted before `store` dropped what they are counted from.
+    corrector_figures: dict[str, dict[str, Any]] | None = None
+    repeat_figures: dict[str, Any] | None = None
+    # Rows that are to replace others get names of their own, so that writing `run.json` switches to them at once.
+    part_prefix: str = "part"
     # A run of format 1 has neither of these.
     as_of: datetime | None = None
     contents: str | None = None  # a hash of what the input and the expectations held
@@ -136,8 +144,29 @@ class StoredRun:
     def name(self) -> str:
         return self.path.resolve().name
 
-    def parts(self) -> list[Path]:
-        return part_paths(self.path)
+    def file(self, name: str) -> Path:
+        """`TALLIES` or `METRICS`."""
+        return self.path / name
+
+    def folder(self, name: str) -> Path:
+        """One of the `ROW_FOLDERS`. Of its files, those that match `part_pattern` are the run's."""
+        self.require("verdicts", "rows")
+        return self.path / name
+
+    @property
+    def part_pattern(self) -> str:
+        return f"{self.manifest.part_prefix}-*.parquet"
+
+    def parts(self, name: str = "results") -> list[Path]:
+        return sorted(self.folder(name).glob(self.part_pattern))
+
+    def require(self, level: StoreLevel, what: str) -> None:
+        """Refuses a run that is stored at a lower level than this one, which is the lowest that has `what`."""
+        if not self.manifest.keeps(level):
+            raise EvalbatchError(f"{self.lacks(what)} Score its input again with `store: {level}`.")
+
+    def lacks(self, what: str) -> str:
+        return f"{self.path} is stored at the level `{self.manifest.store}`, which keeps no {what}."
 
 
 def part_paths(folder: Path) -> list[Path]:
@@ -175,7 +204,7 @@ def read_manifest(folder: Path) -> Manifest:
 def read_run(folder: Path) -> StoredRun:
     run = StoredRun(folder, read_manifest(folder))
     for name in ["results"] if run.manifest.format_version == 1 else ["results", FAILURES]:
-        parts = list(folder.glob(f"{name}/*.parquet"))
+        parts = list(folder.glob(f"{name}/{run.part_pattern}"))
         if len(parts) != run.manifest.parts or not all(map(_ends_as_parquet, parts)):
             raise EvalbatchError(
                 f"{folder} is damaged: {name}/ should hold {run.manifest.parts} whole Parquet file(s)."

@@ -10,19 +10,26 @@ from pathlib import Path
 from evalbatch.errors import EvalbatchError, InputError, SuiteError
 from evalbatch.store.files import Busy, locked, make_folder, sync, write_atomically
 from evalbatch.store.ledger import PART_FOLDERS, Ledger
-from evalbatch.store.manifest import FAILURES, MANIFEST, RUNS, UNFINISHED, Manifest, StoredRun, is_run
+from evalbatch.store.manifest import (
+    MANIFEST,
+    METRICS,
+    ROW_FOLDERS,
+    RUNS,
+    TALLIES,
+    UNFINISHED,
+    Manifest,
+    StoredRun,
+    is_run,
+)
 from evalbatch.store.parts import PartNumber
 
-TALLIES = "tallies.parquet"
-METRICS = "metrics.parquet"
-_PUBLISHED_FOLDERS = ("results", FAILURES, "rejects")
-_CONTENT = (*_PUBLISHED_FOLDERS, TALLIES, METRICS)
+_CONTENT = (*ROW_FOLDERS, TALLIES, METRICS)
 # In `.unfinished/`, beside the scored parts and their ledger.
 _DRAFT = "draft"  # the new run, until it moves up
 _REPLACED = "replaced"  # the old run, while the new one moves up
 _FINGERPRINT = "fingerprint"
 _LOCK = "lock"
-_PART_NAME = re.compile(r"part-[\w-]+\.parquet")
+_PART_NAME = re.compile(r"part[\w-]+\.parquet")
 _FILE_MANAGER_LITTER = (".DS_Store", "Thumbs.db")
 
 
@@ -58,7 +65,7 @@ def refuse_occupied(folder: Path, force: bool) -> None:
     others = [entry for entry in folder.iterdir() if entry.name not in ours]
     others += [
         entry
-        for name in _PUBLISHED_FOLDERS
+        for name in ROW_FOLDERS
         for entry in folder.glob(f"{name}/*")
         if not _PART_NAME.fullmatch(entry.name) and entry.name not in _FILE_MANAGER_LITTER
     ]

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import msgspec
 from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
@@ -31,6 +31,7 @@ RESULT_COLUMNS = (
     "source_file",
     "source_line",
 )
+StoreLevel = Literal["all", "failures", "verdicts", "counts"]  # each keeps less than the one before
 
 
 class Suite(Options):
@@ -45,6 +46,7 @@ class Suite(Options):
     extract: dict[str, JsonPath] = Field(default_factory=dict)
     derive: dict[str, DerivedSql] = Field(default_factory=dict)
     show: NameList = Field(default_factory=list)
+    store: StoreLevel = "all"
     rules: Annotated[list[Rule], NOT_EMPTY]
     metrics: dict[str, str] = Field(default_factory=dict)
     gates: list[Gate] = Field(default_factory=list)

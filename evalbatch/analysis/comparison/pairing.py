@@ -35,7 +35,8 @@ class _AlikeTable(NamedTuple):
 
 def ids_are_comparable(base: Manifest, new: Manifest) -> bool:
     """Line 7 of last night's file is not the case on line 7 of tonight's."""
-    return (base.has_ids and new.has_ids) or base.has_inputs_of(new)
+    have_rows = base.keeps("verdicts") and new.keeps("verdicts")
+    return have_rows and ((base.has_ids and new.has_ids) or base.has_inputs_of(new))
 
 
 class Pairing:

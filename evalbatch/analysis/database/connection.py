@@ -11,7 +11,7 @@ import duckdb
 import polars as pl
 
 from evalbatch.analysis.database.engine import fetch_within_bound, query_engine, within_bound
-from evalbatch.analysis.database.views import VIEWS, view_sql
+from evalbatch.analysis.database.views import VIEWS, has_view, view_sql
 from evalbatch.errors import EvalbatchError, choices_hint
 from evalbatch.store.manifest import StoredRun
 from evalbatch.values.duck import quote_name
@@ -71,9 +71,10 @@ class Database:
         try:
             # Defining a view opens its files, so only those that the query may use are defined.
             everything = re.search(r"(?i)^\s*show\b|information_schema|duckdb_", sql)
-            words = set(re.findall(r"\w+", re.sub(r"(?m)^\s*--.*", "", sql.lower())))
+            words = _possible_tables(sql)
             for view in VIEWS:
-                if view not in self._defined and (everything or view in words):
+                is_listed = everything and any(has_view(run, view) for run in self.runs)
+                if view not in self._defined and (is_listed or view in words):
                     self.define(view, view_sql(view, self.runs))
             yield
         except duckdb.Error as error:
@@ -120,6 +121,13 @@ class Database:
 
     def frame(self, sql: str) -> pl.DataFrame:
         return pl.concat(list(self.batches(self.relation(sql))))
+
+
+def _possible_tables(sql: str) -> set[str]:
+    """The query's words, but for one that only names a column, as in `count(*) as failures`."""
+    sql = re.sub(r"(?m)^\s*--.*", "", sql.lower())
+    columns = set(re.findall(r"\bas\s+(\w+)", sql)) - set(re.findall(r"(?:\bfrom|\bjoin|,)[\s\"]*(\w+)", sql))
+    return set(re.findall(r"\w+", sql)) - columns
 
 
 def _in_polars_types(relation: duckdb.DuckDBPyRelation, nested_as_json: bool) -> duckdb.DuckDBPyRelation:

@@ -39,8 +39,16 @@ def parquet(folder: Path, pattern: str) -> str:
     return f"read_parquet({quote_text(glob.escape(str(folder.resolve())) + '/' + pattern)}, hive_partitioning = false)"
 
 
+def parts_table(run: StoredRun, name: str) -> str:
+    return parquet(run.folder(name), run.part_pattern)
+
+
+def figures_table(run: StoredRun, name: str) -> str:
+    return parquet(run.file(name).parent, name)
+
+
 def results_table(run: StoredRun) -> str:
-    return parquet(run.path, "results/*.parquet")
+    return parts_table(run, "results")
 
 
 def keyed_results(run: StoredRun) -> str:
@@ -69,7 +77,7 @@ def details_table(run: StoredRun) -> str:
     """What the checks said of the rows that they failed, by `KEY` and the rule's `position`."""
     if run.manifest.format_version == 1:
         return format_1.details(run.manifest, keyed_results(run))
-    return parquet(run.path, f"{FAILURES}/*.parquet")
+    return parts_table(run, FAILURES)
 
 
 def false_verdicts(run: StoredRun, keys: str | None = None) -> str:

@@ -1,5 +1,6 @@
 """The SQL views over one run or many. Each run's part of a view is built from its own `run.json`."""
 
+import logging
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from datetime import datetime
@@ -12,18 +13,22 @@ from evalbatch.analysis.database.tables import (
     cases_table,
     details_table,
     failures_table,
+    figures_table,
     is_blocked,
     keyed_results,
-    parquet,
+    parts_table,
     results_table,
     verdict_of,
 )
 from evalbatch.analysis.database.timeline import as_of
 from evalbatch.scoring.names import fields_column
-from evalbatch.store.manifest import StoredRun
+from evalbatch.store.manifest import METRICS, TALLIES, StoredRun
 from evalbatch.store.parts import scan
-from evalbatch.store.workspace import METRICS, TALLIES
+from evalbatch.suite.model import StoreLevel
 from evalbatch.values.duck import quote_name, quote_text
+from evalbatch.words import first_few
+
+log = logging.getLogger("evalbatch")
 
 VIEWS = (
     "results",
@@ -39,6 +44,11 @@ VIEWS = (
     "labels",
     "field_verdicts",
 )
+# The lowest level of `store` that has a view's rows, where that is not `verdicts`.
+_LEVELS: dict[str, StoreLevel] = {
+    **dict.fromkeys(("runs", "tallies", "metrics", "gates"), "counts"),
+    **dict.fromkeys(("labels", "field_verdicts"), "failures"),
+}
 # The views use these names themselves, so a segment that has one gets the prefix `input_`.
 _TAKEN_NAMES = ("run", "rule", "rules", "verdict", "reason", "blocked", "id", "case_id")
 
@@ -51,9 +61,18 @@ def run_names(runs: Sequence[StoredRun]) -> list[str]:
 
 
 def view_sql(view: str, runs: Sequence[StoredRun]) -> str:
-    columns = _KeptColumns(runs)
-    each_run = (_RunViews(run, name, columns) for run, name in zip(runs, run_names(runs), strict=True))
-    return _union([getattr(views, view)() for views in each_run])
+    level = _LEVELS.get(view, "verdicts")
+    having = [run for run in runs if has_view(run, view)]
+    if not having:
+        runs[-1].require(level, f"rows for the view `{view}`")
+    if lacking := [run.name for run in runs if not has_view(run, view)]:
+        log.warning(f"The view `{view}` leaves out the runs that are stored below `{level}`: {first_few(lacking, 3)}.")
+    columns, names = _KeptColumns(having), dict(zip(map(id, runs), run_names(runs), strict=True))
+    return _union([getattr(_RunViews(run, names[id(run)], columns), view)() for run in having])
+
+
+def has_view(run: StoredRun, view: str) -> bool:
+    return run.manifest.keeps(_LEVELS.get(view, "verdicts"))
 
 
 def _union(selects: Sequence[str]) -> str:
@@ -109,7 +128,10 @@ class _RunViews:
     def __init__(self, run: StoredRun, name: str, columns: _KeptColumns) -> None:
         self.run, self.manifest, self.columns = run, run.manifest, columns
         self.as_run = f"{quote_text(name)} as run"
-        self.stored = results_table(run)
+
+    @cached_property
+    def stored(self) -> str:
+        return results_table(self.run)
 
     @cached_property
     def _identity(self) -> str:
@@ -151,16 +173,16 @@ class _RunViews:
                 {_time(as_of(self.run))} as as_of"""
 
     def rejects(self) -> str:
-        return f"select {self.as_run}, * from {parquet(self.run.path, 'rejects/*.parquet')}"
+        return f"select {self.as_run}, * from {parts_table(self.run, 'rejects')}"
 
     def tallies(self) -> str:
         not_in_format_1 = ", false as estimated" if self.manifest.format_version == 1 else ""
-        return f"select {self.as_run}, *{not_in_format_1} from {parquet(self.run.path, TALLIES)}"
+        return f"select {self.as_run}, *{not_in_format_1} from {figures_table(self.run, TALLIES)}"
 
     def metrics(self) -> str:
         if not self.manifest.metrics:
             return _no_rows(metric="varchar", segment="varchar", value="varchar", figure="double")
-        return f"select {self.as_run}, * from {parquet(self.run.path, METRICS)}"
+        return f"select {self.as_run}, * from {figures_table(self.run, METRICS)}"
 
     def failed_rules(self) -> str:
         names = ", ".join(

@@ -19,6 +19,8 @@ _STATUSES = ("not_needed", "corrected", "failed")
 
 
 def corrector_figures(database: Database, run: StoredRun) -> dict[str, dict[str, Any]]:
+    if run.manifest.corrector_figures is not None:
+        return run.manifest.corrector_figures
     figures = {}
     for name, column in run.manifest.correctors.items():
         block = _block(_count(database, run, column, "null"))

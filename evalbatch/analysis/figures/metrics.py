@@ -1,5 +1,6 @@
 """Computes a suite's metrics, overall and for each segment value, in an engine that sees only the run's results."""
 
+import logging
 import re
 
 import duckdb
@@ -11,8 +12,10 @@ from evalbatch.analysis.database.views import view_sql
 from evalbatch.analysis.figures.tallies import segment_value
 from evalbatch.errors import EvalbatchError, choices_hint
 from evalbatch.store.manifest import StoredRun
-from evalbatch.suite.metric import complaint, refuse_unless_a_figure, sealed_engine
+from evalbatch.suite.metric import complaint, metric_columns, refuse_unless_a_figure, sealed_engine
 from evalbatch.values.duck import quote_text
+
+log = logging.getLogger("evalbatch")
 
 METRIC_COLUMNS = pl.Schema({"metric": pl.String, "segment": pl.String, "value": pl.String, "figure": pl.Float64})
 
@@ -23,16 +26,32 @@ class BadMetric(EvalbatchError):
 
 def compute_metrics(run: StoredRun, segments: dict[str, str], condition: str = "true") -> pl.DataFrame:
     """Over the rows that meet the SQL `condition`."""
-    metrics = run.manifest.metrics
+    metrics = _computable(run)
     if not metrics:
         return METRIC_COLUMNS.to_frame()
-    with sealed_engine((run.path / "results").resolve(), **engine_settings(bounded=True)) as engine:
+    with sealed_engine(run.folder("results").resolve(), **engine_settings(bounded=True)) as engine:
         engine.execute(f"create view results as from ({view_sql('results', [run])}) where {condition}")
         try:
             return _figures(engine, run, metrics, segments)
         except (duckdb.Error, ValueError):
             # They are computed together, which is faster but does not say whose fault it is.
             return pl.concat(_figures_of_one(engine, run, name, segments) for name in metrics)
+
+
+def _computable(run: StoredRun) -> dict[str, str]:
+    """The metrics whose columns the run's level of `store` has left whole."""
+    manifest = run.manifest
+    if manifest.keeps("all"):
+        return manifest.metrics
+    columns = {*manifest.result_columns(), *(column.stored_as for column in manifest.columns)}
+    whole = {name.lower() for name in columns - {"reply", *manifest.only_in_failing_rows}}
+    metrics = {}
+    for name, sql in manifest.metrics.items():
+        if lacking := [column for column in metric_columns(sql) if column.lower() not in whole]:
+            log.warning(f"The metric {name} is left out. {run.lacks(f'whole column {lacking[0]}')}")
+        else:
+            metrics[name] = sql
+    return metrics
 
 
 def _figures_of_one(

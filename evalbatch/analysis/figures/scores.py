@@ -16,9 +16,8 @@ from evalbatch.analysis.figures.tallies import segment_value
 from evalbatch.analysis.statistics.clusters import any_id_repeats
 from evalbatch.analysis.statistics.rates import RATE_COLUMNS, Rate
 from evalbatch.errors import EvalbatchError, choices_hint
-from evalbatch.store.manifest import Manifest, StoredRun
+from evalbatch.store.manifest import METRICS, TALLIES, Manifest, StoredRun
 from evalbatch.store.parts import scan
-from evalbatch.store.workspace import METRICS, TALLIES
 from evalbatch.values.duck import quote_text
 
 _NAMED_VALUES = 20
@@ -73,14 +72,14 @@ def _in_segment(segment: str | None) -> pl.Expr:
 
 
 def run_scores(database: Database, run: StoredRun) -> Scores:
-    manifest, table = run.manifest, results_table(run)
-    metrics = scan([run.path / METRICS]) if manifest.metrics else pl.LazyFrame(schema=METRIC_COLUMNS)
+    manifest, table = run.manifest, partial(results_table, run)  # most gates need no rows, and a run may have none
+    metrics = scan([run.file(METRICS)]) if manifest.metrics else pl.LazyFrame(schema=METRIC_COLUMNS)
     if manifest.format_version > 1:
-        return _scores(manifest, table, scan([run.path / TALLIES]), metrics)
+        return _scores(manifest, table, scan([run.file(TALLIES)]), metrics)
     # Its tallies were counted by other rules, which would show as a change.
     repeat = manifest.cases_repeat or any_id_repeats(run.parts(), manifest.rows)
     manifest = msgspec.structs.replace(manifest, cases_repeat=repeat)
-    tallies = pl.concat(count_tallies(database, manifest, table, manifest.segments))
+    tallies = pl.concat(count_tallies(database, manifest, table(), manifest.segments))
     return _scores(manifest, table, tallies.lazy(), metrics)
 
 
@@ -104,7 +103,7 @@ def value_scores(database: Database, run: StoredRun, column: str, value: str) ->
         run.manifest, rows=rows, outcomes={}, segments=segments, cases_repeat=cases < rows
     )
     tallies = pl.concat(count_tallies(database, manifest, table, segments))
-    return _scores(manifest, table, tallies.lazy(), compute_metrics(run, segments, condition).lazy())
+    return _scores(manifest, lambda: table, tallies.lazy(), compute_metrics(run, segments, condition).lazy())
 
 
 def _as_in_tallies(value: str) -> str:
@@ -114,7 +113,7 @@ def _as_in_tallies(value: str) -> str:
     return value.lower() if value.lower() in ("true", "false") else value
 
 
-def _scores(manifest: Manifest, table: str, tallies: pl.LazyFrame, metrics: pl.LazyFrame) -> Scores:
+def _scores(manifest: Manifest, table: Callable[[], str], tallies: pl.LazyFrame, metrics: pl.LazyFrame) -> Scores:
     return Scores(
         rules=[rule.name for rule in manifest.rules],
         segments=list(manifest.segments),
@@ -127,11 +126,13 @@ def _scores(manifest: Manifest, table: str, tallies: pl.LazyFrame, metrics: pl.L
     )
 
 
-def _case_counts(manifest: Manifest, table: str, rules: Sequence[str | None], segments: Sequence[str]) -> str:
+def _case_counts(
+    manifest: Manifest, table: Callable[[], str], rules: Sequence[str | None], segments: Sequence[str]
+) -> str:
     columns = [f"{CASE} as case_id", f"{READABLE} as readable"]
     for place, segment in enumerate(segments):
         columns.append(f"{segment_value(manifest, manifest.segments[segment])} as value_{place}")
     for place, rule in enumerate(rules):
         columns.append(f"({verdict_of(rule)} is not null)::tinyint as rows_{place}")
         columns.append(f"({verdict_of(rule)} is true)::tinyint as passed_{place}")
-    return f"(select {', '.join(columns)} from {table})"
+    return f"(select {', '.join(columns)} from {table()})"

@@ -130,12 +130,18 @@ def summarise(run: StoredRun, by: list[str] | None = None, also: Collection[tupl
             metrics={row["metric"]: row["figure"] for row in metrics},
             segments=[_segment(database, name, bool(metrics), also) for name in segments],
             worst_segments=database.rows(worst) if segments else [],
-            repeats=repeat_figures(database, run) if manifest.cases_repeat else None,
+            repeats=_repeats(database, run),
             correctors=corrector_figures(database, run),
             baseline=manifest.baseline,
             gates=manifest.gates,
             gates_hold=all_hold(manifest.gates),
         )
+
+
+def _repeats(database: Database, run: StoredRun) -> Repeats | None:
+    if not run.manifest.keeps("verdicts"):
+        return msgspec.convert(run.manifest.repeat_figures, Repeats | None, str_keys=True)  # type: ignore[no-any-return]
+    return repeat_figures(database, run) if run.manifest.cases_repeat else None
 
 
 def _count_again(database: Database, run: StoredRun, segments: dict[str, str]) -> None:

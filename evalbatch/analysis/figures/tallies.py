@@ -35,8 +35,11 @@ def segment_value(manifest: Manifest, column: str, held_in: str | None = None) -
 def column_named(manifest: Manifest, name: str) -> str:
     """The column of the results that a user asks to split by."""
     columns = [column.stored_as for column in manifest.columns] + ["outcome", "source_file", "case_id", "id"]
+    columns = [column for column in columns if column not in manifest.only_in_failing_rows]
     if name not in columns and name not in manifest.segments:
-        raise EvalbatchError(f"The run has no column '{name}' to split by. {choices_hint(name, columns, 'columns')}")
+        level = "" if manifest.keeps("all") else f" It is stored at the level `{manifest.store}`."
+        hint = choices_hint(name, columns, "columns")
+        raise EvalbatchError(f"The run has no column '{name}' to split by.{level} {hint}")
     return manifest.segments.get(name, name)
 
 
