@@ -3,7 +3,7 @@
 import re
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Protocol, Self, TypeVar, get_args
@@ -17,9 +17,15 @@ from evalbatch.errors import choices_hint, nearest_choice
 from evalbatch.expressions.row_expression import RowExpression
 from evalbatch.options import NOT_EMPTY, ONE_OR_MORE, Column, JsonPath, Options, PerRow, Steps, problem_at
 from evalbatch.text.prepare import Step
+from evalbatch.values import exact
 from evalbatch.values.column import Values
 from evalbatch.values.paths import Found
+from evalbatch.values.series import nulls, patched
 from evalbatch.values.turns import Role
+from evalbatch.words import shortened
+
+# Every failure stores what it was compared with, so a long value of the suite's is cut.
+_LONGEST_COMPARED = 500
 
 
 class ReadAs(Enum):
@@ -99,11 +105,27 @@ class Check(Options):
         """What the scorer, or a check that holds this one, calls."""
         target = self.target(inherited)
         if not self.roles:
-            return self.evaluate(rows, target, active)
+            return self.with_evidence(self.evaluate(rows, target, active), rows, target)
         turns, turn_rows = rows.turns(self.roles)
         active_turns = active.gather(turns.frame["owner"])
         result = self.evaluate(turn_rows, target, active_turns) if active_turns.any() else PASSED
-        return turns.gather(result, active, every=self.any_turn is None)
+        return turns.gather(self.with_evidence(result, turn_rows, target), active, every=self.any_turn is None)
+
+    def compared_with(self) -> dict[str, Any]:
+        """What a reader needs beside a failure, by a label that says its part: a `Column`, or a fixed value."""
+        expected = {"value": "expected", "values": "expected one of"}
+        fixed = {label: getattr(self, name) for name, label in expected.items() if name in self.model_fields_set}
+        return fixed | {expected.get(name, name): column for name, (column, _) in self.per_row().items()}
+
+    def with_evidence(self, result: Result, rows: Rows, target: Target) -> Result:
+        """Adds what was looked at and what it was compared with, so that no reader has to know this check's options."""
+        if result.failures.is_empty():
+            return result
+        return result.with_details(
+            column=pl.lit(target.column, pl.String),
+            offset=_offsets(result.failures, rows, target),
+            compared_with=as_stored(self.compared_with()),
+        )
 
     @property
     def roles(self) -> tuple[str, ...]:
@@ -170,6 +192,35 @@ class Check(Options):
     def files(self) -> list[Path]:
         """The files whose content can change a verdict."""
         return []
+
+
+def as_stored(compared_with: dict[str, Any]) -> pl.Expr:
+    """A JSON object in which each label has a `column`, or a `text`."""
+
+    def entry(value: Any) -> dict[str, str]:
+        if isinstance(value, Column):
+            return {"column": value.name}
+        return {"text": shortened(value if isinstance(value, str) else exact.dump(value), _LONGEST_COMPARED)}
+
+    entries = {label: entry(value) for label, value in compared_with.items()}
+    return pl.lit(exact.dump(entries) if entries else None, pl.String)
+
+
+def _offsets(failures: pl.DataFrame, rows: Rows, target: Target) -> pl.Series:
+    """Where the prepared text begins in the text as it was logged; null if it is no piece of that."""
+    has_place = failures["length"].is_not_null() | failures["field"].is_not_null()
+    placed = (has_place & failures["calls"].is_null()).arg_true()
+    offsets = nulls(failures.height, pl.UInt32)
+    if placed.is_empty():
+        return offsets
+    whole = replace(target, field=None)
+    logged, prepared = (rows.look_up(each, ReadAs.TEXT).found.values for each in (replace(whole, prepare=()), whole))
+    if logged is prepared:
+        return offsets.scatter(placed, 0)
+    texts = (values.text.gather(failures["row"].gather(placed)).to_list() for values in (logged, prepared))
+    # From the end, since reasoning comes first and may hold a draft of the answer.
+    starts = pl.Series([text.rfind(piece) if piece else -1 for text, piece in zip(*texts, strict=True)])
+    return patched(offsets, placed, starts.cast(pl.UInt32, strict=False))
 
 
 def _per_row_marker(check: type[Check], option: str) -> PerRow:

@@ -14,7 +14,9 @@ from evalbatch.values.series import filtered
 
 # A whole reply that is wrong would otherwise be stored again for each rule.
 _LONGEST_FOUND = 1000
-_PROBLEMS = {name: FAILURES[name] for name in ("reason", "cause", "unevaluable", "found", "field", "start", "length")}
+_PROBLEMS = {
+    name: FAILURES[name] for name in ("reason", "cause", "unevaluable", "found", "expected", "field", "start", "length")
+}
 
 
 @dataclass(frozen=True)
@@ -101,6 +103,7 @@ class CheckInput:
             field=pl.when(path != "").then(path),
             start=pl.col("start"),
             length=pl.col("length"),
+            expected=pl.col("expected"),
         )
 
     def with_scores(self, result: Result, score: pl.Expr | pl.Series) -> Result:
@@ -111,4 +114,5 @@ class CheckInput:
 
 def _as_row(problem: Problem) -> tuple[object, ...]:
     place = (problem.span[0], problem.span[1] - problem.span[0]) if problem.span else (None, None)
-    return str(problem), cause_of(problem.template), problem.unevaluable, problem.found, problem.field, *place
+    sentences = str(problem), cause_of(problem.template)
+    return *sentences, problem.unevaluable, problem.found, problem.expected, problem.field, *place

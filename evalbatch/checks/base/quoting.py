@@ -1,6 +1,7 @@
 """How reasons quote values."""
 
 from functools import cache
+from os.path import commonprefix
 
 import polars as pl
 
@@ -9,6 +10,7 @@ from evalbatch.values.column import KIND, TEXT, Kind
 from evalbatch.values.difference import ABSENT, Difference
 
 _SHOWN_CHARACTERS = 60
+_BEFORE_A_DIFFERENCE = 20
 
 
 def shown(text: pl.Expr = TEXT, kind: pl.Expr = KIND) -> pl.Expr:
@@ -40,6 +42,11 @@ def described() -> pl.Expr:
 
 
 def differing(difference: Difference) -> tuple[str, str]:
-    """What was found and what was expected."""
-    found = "missing" if difference.found is ABSENT else clipped(exact.dump(difference.found))
-    return found, "nothing" if difference.expected is ABSENT else clipped(exact.dump(difference.expected))
+    """What was found and what was expected. Long values that begin alike are shown from just before they part."""
+    found = "missing" if difference.found is ABSENT else exact.dump(difference.found)
+    expected = "nothing" if difference.expected is ABSENT else exact.dump(difference.expected)
+    shared = len(commonprefix([found, expected]))  # noqa: RUF071 (they are no paths)
+    if shared < _SHOWN_CHARACTERS - _BEFORE_A_DIFFERENCE or max(len(found), len(expected)) <= _SHOWN_CHARACTERS:
+        return clipped(found), clipped(expected)
+    start = shared - _BEFORE_A_DIFFERENCE
+    return "…" + clipped(found[start:]), "…" + clipped(expected[start:])

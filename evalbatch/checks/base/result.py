@@ -16,7 +16,13 @@ FAILURES = pl.Schema(
         "turn": pl.UInt32,  # its turn in the conversation, from 1
         "field": pl.String,  # its path in the JSON
         "start": pl.UInt32,  # the characters before it in the text that the check looked at
-        "length": pl.UInt32,
+        "length": pl.UInt32,  # without a `start`, it says that `found` stands somewhere in that text
+        "calls": pl.List(pl.UInt32),  # the tool calls that are at fault, from 1; `field` is then in their arguments
+        "expected": pl.String,  # the one thing that is lacking, whole, where the check asks for several
+        # `Check.run` fills in the rest.
+        "column": pl.String,  # what the check looked at; null for the reply or a turn
+        "offset": pl.UInt32,  # the characters that `prepare` took off the front, for a failure that has a place
+        "compared_with": pl.String,  # `Check.compared_with`, as JSON
     }
 )
 _NO_FAILURES = FAILURES.to_frame()
@@ -69,7 +75,10 @@ PASSED = Result(_NO_FAILURES)
 
 
 class Problem:
-    """Why one value fails, for checks that look at each in Python. Each `{}` of the template takes a detail."""
+    """Why one value fails, for checks that look at each in Python. Each `{}` of the template takes a detail.
+
+    `span` is the start and the end of the place that failed, which the report marks.
+    """
 
     def __init__(
         self,
@@ -78,10 +87,11 @@ class Problem:
         found: str | None = None,
         field: str | None = None,
         span: tuple[int, int] | None = None,
+        expected: str | None = None,
         unevaluable: bool = False,
     ) -> None:
         self.template, self.details = template, details
-        self.found, self.field, self.span, self.unevaluable = found, field, span, unevaluable
+        self.found, self.field, self.span, self.expected, self.unevaluable = found, field, span, expected, unevaluable
 
     def __str__(self) -> str:
         return self.template.format(*self.details)

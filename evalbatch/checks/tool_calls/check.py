@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 import polars as pl
 from pydantic import Field, model_validator
@@ -115,6 +115,11 @@ class ToolCalls(ValueCheck):
     def gives_score(self) -> bool:
         return self.calls is not None
 
+    def compared_with(self) -> dict[str, Any]:
+        listed = self.names if self.calls is None else self.calls
+        label = {"none": "forbidden", "any": "expected one of"}.get(self.mode, "expected")
+        return {} if listed is None else {label: listed}
+
     def target(self, inherited: Target) -> Target:
         target = super().target(inherited)
         return target if target.column or self.field else Target(column="tool_calls")
@@ -217,7 +222,7 @@ class ToolCalls(ValueCheck):
         lacking = wanted.join(
             hits, left_on=["at", "name"], right_on=["at", "pattern"], how="anti", maintain_order="left"
         )
-        return fail_on(inputs, lacking, "has no call of {}", NAME)
+        return fail_on(inputs, lacking, "has no call of {}", NAME, were_made=False)
 
     def _as_expected_calls(self, inputs: CheckInput, made: pl.DataFrame) -> Result:
         wanted, usable = self._expected_calls(inputs)

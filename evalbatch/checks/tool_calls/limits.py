@@ -25,20 +25,26 @@ def preceded(inputs: CheckInput, made: pl.DataFrame, every: pl.DataFrame, requir
 
 
 def few_calls(inputs: CheckInput, made: pl.DataFrame, limit: pl.Expr) -> Result:
-    too_many = _beyond(limit, inputs, made, alike=["at"]).with_columns(name=None)
-    return fail_on(inputs, too_many, "has {} calls, expected at most {}", _COUNT, _LIMIT.cast(int))
+    counted = _counted(limit, inputs, made, alike=["at"])
+    past_the_limit = counted.filter(pl.int_range(1, pl.len() + 1).over("at") > _LIMIT).with_columns(name=None)
+    return fail_on(inputs, past_the_limit, "has {} calls, expected at most {}", _COUNT, _LIMIT.cast(int))
 
 
 def few_repeats(inputs: CheckInput, made: pl.DataFrame, limit: pl.Expr) -> Result:
-    repeats = _beyond(limit, inputs, made.drop_nulls("key"), alike=["at", "name", "key"])
+    alike = ["at", "name", "key"]
+    loops = _counted(limit, inputs, made.drop_nulls("key"), alike).filter(_COUNT > _LIMIT)
+    first_loop = loops.filter(NUMBER.min().over(alike) == NUMBER.min().over("at"))
     template = "has {} calls of {} with the same arguments, expected at most {}: {}"
     arguments = shown(pl.col("key"), pl.lit(Kind.OBJECT))
-    repeated = fail_on(inputs, repeats, template, _COUNT, NAME, _LIMIT.cast(int), arguments)
+    # The failure's turn is that of the first call too many.
+    too_many = pl.col("turn").filter(pl.int_range(1, pl.len() + 1) > _LIMIT).first().over("at")
+    repeated = fail_on(
+        inputs, first_loop.with_columns(turn=too_many), template, _COUNT, NAME, _LIMIT.cast(int), arguments
+    )
     return Result.first_of(arguments_not_json(inputs, made), repeated)
 
 
-def _beyond(limit: pl.Expr, inputs: CheckInput, calls: pl.DataFrame, alike: list[str]) -> pl.DataFrame:
-    """Among calls that are alike in these columns, those past the `limit`, each with the `count` of them all."""
+def _counted(limit: pl.Expr, inputs: CheckInput, calls: pl.DataFrame, alike: list[str]) -> pl.DataFrame:
+    """Each call with its list's `limit`, and the `count` of the calls that are alike in these columns."""
     calls = calls.join(inputs.frame.select("at", limit=limit), on="at", maintain_order="left")
-    nth = pl.int_range(1, pl.len() + 1).over(alike)
-    return calls.with_columns(count=pl.len().over(alike)).filter(nth > _LIMIT)
+    return calls.with_columns(count=pl.len().over(alike))

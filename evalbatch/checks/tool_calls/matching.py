@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from evalbatch.checks.base.quoting import clipped, differing
 from evalbatch.checks.base.result import Problem
@@ -25,12 +25,10 @@ class Call(NamedTuple):
 class CallProblem(Problem):
     """A problem with one of the calls that were made."""
 
-    def __init__(
-        self, call: Call, template: str, *details: object, argument: str = "", unevaluable: bool = False
-    ) -> None:
+    def __init__(self, call: Call, template: str, *details: object, argument: str = "", **more: Any) -> None:
         found = f"{call.name}: {argument}" if argument else call.name
-        super().__init__(template, *details, found=found, unevaluable=unevaluable)
-        self.turn = call.turn
+        super().__init__(template, *details, found=found, **more)
+        self.call = call
 
 
 def name_fits(name: str, pattern: str) -> bool:
@@ -111,14 +109,27 @@ class Matching:
 
     def _lacking(self, expected: Call, spare: list[Call]) -> Problem:
         """A spare call of the same tool is most likely the expected one, gone wrong."""
-        alike = [call for call in spare if name_fits(call.name, expected.name)]
+        whole = f"{expected.name} {expected.key or ''}".strip()
+        if near_miss := self._nearest(expected, spare):
+            call, difference = near_miss
+            field = spell_place(difference.place)
+            argument = field or "the whole of its arguments"
+            template = "has call {} of {} with other arguments: {} is {}, expected {}"
+            details = call.number, call.name, argument, *differing(difference)
+            return CallProblem(call, template, *details, argument=argument, field=field, expected=whole)
+        # Other calls of the tool are right, and arguments that are cut short would look just like theirs.
+        lacking = _spelled(expected)
+        if lacking != whole and (sibling := self._nearest(expected, self.made)):
+            place, (_, wanted) = sibling[1].place, differing(sibling[1])
+            lacking = f"{expected.name} where {spell_place(place)} is {wanted}" if place else lacking
+        return Problem("lacks the expected call {}: {}", expected.number, lacking, found=expected.name, expected=whole)
+
+    def _nearest(self, expected: Call, calls: list[Call]) -> tuple[Call, Difference] | None:
+        """The call of the same tool that has most in common with the expected one, if it differs."""
+        alike = [call for call in calls if name_fits(call.name, expected.name)]
         nearest = max(alike, key=lambda call: _arguments_in_common(call, expected), default=None)
-        if nearest is None or (difference := self._difference(nearest, expected)) is None:
-            return Problem("lacks the expected call {}: {}", expected.number, _spelled(expected), found=expected.name)
-        argument = spell_place(difference.place) or "the whole of its arguments"
-        found, wanted = differing(difference)
-        template = "has call {} of {} with other arguments: {} is {}, expected {}"
-        return CallProblem(nearest, template, nearest.number, nearest.name, argument, found, wanted, argument=argument)
+        difference = nearest and self._difference(nearest, expected)
+        return (nearest, difference) if nearest and difference else None
 
     def _longest_in_order(self) -> int:
         """How many of the expected calls can be found in their own order."""

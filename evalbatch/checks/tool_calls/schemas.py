@@ -42,5 +42,7 @@ def _schema_problem(calls: list[dict[str, Any]] | None, schemas: str) -> Problem
             return CallProblem(made, NOT_JSON, made.name, error, unevaluable=True)
         if problem := violation(schema if isinstance(schema, str) else exact.dump(schema), arguments):
             template = f"has a call of {{}} that {problem.template}"
-            return CallProblem(made, template, made.name, *problem.details, unevaluable=problem.unevaluable)
+            return CallProblem(
+                made, template, made.name, *problem.details, field=problem.field, unevaluable=problem.unevaluable
+            )
     return None

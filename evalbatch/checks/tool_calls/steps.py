@@ -44,19 +44,36 @@ def arguments_not_json(inputs: CheckInput, calls: pl.DataFrame) -> Result:
 
 
 def fail_on(
-    inputs: CheckInput, calls: pl.DataFrame, template: str, *details: pl.Expr | str, unevaluable: bool = False
+    inputs: CheckInput,
+    calls: pl.DataFrame,
+    template: str,
+    *details: pl.Expr | str,
+    unevaluable: bool = False,
+    were_made: bool = True,
 ) -> Result:
-    """Fails each list that has one of these calls, with a reason about the first of them."""
-    first = calls.filter(AT.is_first_distinct())
+    """Fails each list that has one of these calls, with a reason about the first of them.
+
+    All of them are at fault, unless they are expected calls, which nobody made.
+    """
+    first = calls.filter(AT.is_first_distinct()).join(calls.group_by("at").agg(at_fault=NUMBER), on="at")
     failed = inputs.frame.select("row", "at", *inputs.indexes).join(first, on="at", maintain_order="left")
     return replace(inputs, frame=failed).require(
-        AT.is_null(), template, *details, unevaluable=unevaluable, found=NAME.cast(pl.String), turn=pl.col("turn")
+        AT.is_null(),
+        template,
+        *details,
+        unevaluable=unevaluable,
+        found=NAME.cast(pl.String),
+        turn=pl.col("turn"),
+        calls=pl.col("at_fault") if were_made else None,
     )
 
 
 def with_call_problems(inputs: CheckInput, problems: list[Problem | None]) -> Result:
-    turns = [each.turn if isinstance(each, CallProblem) else None for each in problems if each]
-    return inputs.with_problems(problems).with_details(turn=pl.Series(turns, dtype=pl.UInt32))
+    at_fault = [each.call if isinstance(each, CallProblem) else None for each in problems if each]
+    return inputs.with_problems(problems).with_details(
+        turn=pl.Series([call and call.turn for call in at_fault], dtype=pl.UInt32),
+        calls=pl.Series([call and [call.number] for call in at_fault], dtype=pl.List(pl.UInt32)),
+    )
 
 
 def turns_of(calls: pl.DataFrame, messages: pl.Series) -> pl.Series:
