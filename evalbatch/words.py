@@ -1,13 +1,19 @@
 """How figures, names and long lists are put into words."""
 
+import re
 from collections.abc import Sequence
 from fractions import Fraction
 
 NO_VALUE = "(none)"
+# What stands for personal data in an id or a value.
+MASKED_NAME = re.compile(r"(\[\w+ hidden #[0-9a-f]+\])")
 
 
 def shortened(text: str, size: int) -> str:
-    return text if len(text) <= size else text[: size - 1] + "…"
+    """What is masked stays whole, since its hash may be all that tells two values apart."""
+    pieces = MASKED_NAME.split(text)
+    pieces[::2] = (piece if len(piece) <= size else piece[: size - 1] + "…" for piece in pieces[::2])
+    return "".join(pieces)
 
 
 def plural(count: float, noun: str) -> str:

@@ -47,6 +47,7 @@ RunFolders = Annotated[
     ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+NoMask = Annotated[bool, typer.Option("--no-mask", help="Show personal data and secrets, which are masked otherwise.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace what is at --out.")]
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import evalbatch
-from evalbatch.cli.app import RunFolder, app, note
+from evalbatch.cli.app import NoMask, RunFolder, app, note
 
 _ROWS_OF_ONE_ID = 10
 
@@ -15,18 +15,19 @@ def failures(
     run: RunFolder = None,
     rule: Annotated[str | None, typer.Option(metavar="NAME", help="Only the rows that fail this rule.")] = None,
     limit: Annotated[int, typer.Option(min=1, help="How many rows to show.")] = 20,
+    no_mask: NoMask = False,
 ) -> None:
-    """Show failing rows with their reasons. What a `pii` rule looks for is masked.
+    """Show failing rows with their reasons. Personal data and secrets are masked.
 
     Example: evalbatch failures --rule urgency
     """
     from evalbatch.analysis.database.failing import count_failing, failing_rows
-    from evalbatch.render.masking import Masker
+    from evalbatch.analysis.database.personal_data import masker_of
     from evalbatch.render.terminal.rows import print_failures
 
     stored = evalbatch.open_run(run).stored
     rows = failing_rows(stored, rule, limit, whole=True)
-    print_failures(rows, stored.manifest, count_failing(stored, rule), Masker(stored))
+    print_failures(rows, stored.manifest, count_failing(stored, rule), masker_of(stored, not no_mask))
 
 
 @app.command()

@@ -11,6 +11,7 @@ import polars as pl
 from evalbatch.analysis.comparison.runs import compare_runs, compare_values
 from evalbatch.analysis.database.connection import Database, resolve_query
 from evalbatch.analysis.database.failing import failing_rows
+from evalbatch.analysis.database.personal_data import masker_of
 from evalbatch.analysis.database.timeline import place_in_time
 from evalbatch.analysis.figures.summary import summarise
 from evalbatch.arguments import StrPath
@@ -50,11 +51,12 @@ class Run:
 
     @property
     def gates(self) -> list[GateResult]:
-        return self.stored.manifest.gates
+        """The values that they name are masked."""
+        return masker_of(self.stored).names_in(self.stored.manifest.gates)
 
     @property
     def gates_hold(self) -> bool:
-        return all_hold(self.gates)
+        return all_hold(self.stored.manifest.gates)
 
     def assert_gates(self) -> None:
         """For pytest: raises an AssertionError with a line for each gate that failed."""
@@ -73,8 +75,9 @@ class Run:
         """DuckDB SQL over the views, a `.sql` file, or the name of a query."""
         return sql(query, [self])
 
-    def summary(self, by: str | Sequence[str] | None = None) -> NotebookSummary:
-        return NotebookSummary(**vars(summarise(self.stored, [by] if isinstance(by, str) else list(by or ()))))
+    def summary(self, by: str | Sequence[str] | None = None, *, mask: bool = True) -> NotebookSummary:
+        summary = summarise(self.stored, [by] if isinstance(by, str) else list(by or ()))
+        return NotebookSummary(**vars(masker_of(self.stored, mask).names_in(summary)))
 
     def failures(self, rule: str | None = None, limit: int | None = None) -> pl.DataFrame:
         """Failing rows in the input's order, each with its reply and its `failures`: rule, reason, blocked."""
@@ -119,21 +122,25 @@ def sql(query: str, runs: Runs = None) -> pl.DataFrame:
         return database.frame(resolve_query(query))
 
 
-def compare(*runs: RunSource, by: str | None = None, base: Any = None, new: Any = None) -> NotebookComparison:
+def compare(
+    *runs: RunSource, by: str | None = None, base: Any = None, new: Any = None, mask: bool = True
+) -> NotebookComparison:
     """`compare(base, new)` compares two runs, and `compare(run, by=column, base=a, new=b)` two values inside one."""
     if by is None:
         sides = [*([] if base is None else [base]), *runs, *([] if new is None else [new])]
         if len(sides) != 2:
             raise EvalbatchError("Name two runs to compare, or one with --by COLUMN --base VALUE --new VALUE.")
-        comparison = compare_runs(*(open_run(side).stored for side in sides))
+        before, stored = (open_run(side).stored for side in sides)
+        comparison = compare_runs(before, stored)
     elif len(runs) > 1 or base is None or new is None or base == new:
         raise EvalbatchError(f"--by compares inside one run. Give --base and --new two different values of '{by}'.")
     else:
-        comparison = compare_values(open_run(*runs).stored, by, str(base), str(new))
-    return NotebookComparison(**vars(comparison))
+        stored = open_run(*runs).stored
+        comparison = compare_values(stored, by, str(base), str(new))
+    return NotebookComparison(**vars(masker_of(stored, mask).names_in(comparison)))
 
 
-def report(runs: Runs = None, *, out: StrPath, text: bool = True) -> Path:
+def report(runs: Runs = None, *, out: StrPath, text: bool = True, mask: bool = True) -> Path:
     """Write one HTML page on the newest of the runs. Without `text`, it quotes nothing from the input."""
     from evalbatch.analysis.report.history import history_of
     from evalbatch.render.report.build import render_report
@@ -143,5 +150,5 @@ def report(runs: Runs = None, *, out: StrPath, text: bool = True) -> Path:
     history = history_of(stored)
     if history.of_other_suites:
         log.warning(f"The report is of '{history.newest.manifest.name}'. {other_suites(history.of_other_suites)}")
-    write_atomically(path, render_report(history, text).encode())
+    write_atomically(path, render_report(history, text, mask).encode())
     return path

@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from evalbatch.analysis.database.personal_data import fixed_regions
 from evalbatch.analysis.figures.summary import Summary
 from evalbatch.arguments import Progress, StrPath
 from evalbatch.errors import EvalbatchError, SuiteError
@@ -29,6 +30,7 @@ from evalbatch.store.workspace import amend
 from evalbatch.suite import Suite, load_suite
 from evalbatch.suite.blocks import ScorecardFile
 from evalbatch.suite.loader import SuiteSource
+from evalbatch.text.masking import Masker
 
 log = logging.getLogger("evalbatch")
 
@@ -62,14 +64,15 @@ def scorecard_update(
     suite = load_suite(suite)
     path = _settings(suite).path
     _refuse_idle_patterns(suite)
-    previous = _previous(path)
-    before = read_card(Path(baseline)) if baseline else previous and previous.get(_UNMET_BASELINE, previous)
+    previous = _previous(suite, path)
+    before = _read_masked(suite, Path(baseline)) if baseline else previous and previous.get(_UNMET_BASELINE, previous)
     Judging(suite)  # an uncalibrated judge is refused before any reply is paid for
     sources = _sources(suite)
     runs = (runs or suite.generate.runs) if suite.generate else 1
     scored = _score(suite, runs, progress)
     summary = scored.summary()
-    card = {"suite": suite.name, "runs": runs, "sources": sources, **card_figures(scored.stored, summary)}
+    figures = _masker(suite).names_in(card_figures(scored.stored, summary))
+    card = {"suite": suite.name, "runs": runs, "sources": sources, **figures}
     gates = card_gates(suite, card, before)
     card["gates"] = msgspec.to_builtins(gates)
     if before and _a_drop_gate_failed(suite, gates):
@@ -105,12 +108,12 @@ def scorecard_check(suite: SuiteSource, *, baseline: StrPath | None = None) -> F
     """Calls no model and no command."""
     suite = load_suite(suite)
     path = _settings(suite).path
-    before = read_card(Path(baseline)) if baseline else None
+    before = _read_masked(suite, Path(baseline)) if baseline else None
     if not path.exists():
         _refuse_idle_patterns(suite)
         return Freshness(path, ["it does not exist"], [])
     try:
-        card = read_card(path)
+        card = _read_masked(suite, path)
     except Edited:
         return Freshness(path, ["it was edited by hand, or merged: its figures do not match its checksum"], [])
     if stale := list(_causes_of_staleness(suite, card)):
@@ -162,11 +165,22 @@ def _refuse_idle_patterns(suite: Suite) -> None:
             raise SuiteError(f"The watch pattern '{pattern}' matches no file in {suite.folder}. Mend or remove it.")
 
 
-def _previous(path: Path) -> Card | None:
+def _masker(suite: Suite) -> Masker:
+    """It depends on the suite alone, so that the same case has the same key in every scorecard."""
+    return Masker(fixed_regions(suite.stored_definition))
+
+
+def _read_masked(suite: Suite, path: Path) -> Card:
+    """A scorecard that was written unmasked so gets the keys that a new one has."""
+    card = read_card(path)
+    return _masker(suite).names_in(card) | {"sources": card["sources"]}
+
+
+def _previous(suite: Suite, path: Path) -> Card | None:
     if not path.exists():
         return None
     try:
-        return read_card(path)
+        return _read_masked(suite, path)
     except Edited:
         if "format_version" not in path.read_text("utf-8", "replace"):
             raise EvalbatchError(

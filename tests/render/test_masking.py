@@ -1,5 +1,6 @@
 import io
 import json
+import re
 from pathlib import Path
 
 import polars as pl
@@ -43,7 +44,7 @@ def test_personal_data_is_masked_wherever_it_is_quoted(cli):
     for text in (page, listed):
         assert "[email hidden]" in text and "[card hidden]" in text
         assert [piece for piece in PIECES if piece in text] == []
-    assert "[email hidden] #2" in page
+    assert len(set(re.findall(r"z \[email hidden #\w+\]", page))) == 2
     assert CARD in cli("show", f"5 {EMAIL}", run.path).out
 
 
@@ -69,10 +70,10 @@ def test_turns_and_tool_arguments_are_masked(cli):
 
 
 @pytest.mark.parametrize("regions", ["US", {"column": "country"}])
-def test_only_what_the_rules_look_for_is_masked(cli, regions):
+def test_the_regions_of_a_pii_rule_are_masked_too(cli, regions):
     rule = {"check": "pii", "kinds": "phone", "regions": regions}
     for text in shown(cli, run_records(one_rule(rule), [{"reply": f"2125550123 or {EMAIL}", "country": "us"}])):
-        assert f" or {EMAIL}" in text and "2125550123" not in text
+        assert "[phone hidden]" in text and EMAIL not in text and "2125550123" not in text
 
 
 @pytest.mark.parametrize(("is_terminal", "cell"), [(True, rb"\x1b[2J\x9b"), (False, "\x1b[2J\x9b".encode())])

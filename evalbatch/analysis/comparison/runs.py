@@ -21,7 +21,7 @@ from evalbatch.analysis.figures.scores import run_scores, value_scores
 from evalbatch.analysis.figures.tallies import column_named
 from evalbatch.analysis.statistics.significance import SIGNIFICANT, holm
 from evalbatch.store.manifest import Manifest, StoredRun
-from evalbatch.words import segment_label
+from evalbatch.text.masking import label_to_mask_later
 
 _MAX_SEGMENTS = 200
 
@@ -41,7 +41,8 @@ def compare_values(run: StoredRun, column: str, base: str, new: str) -> Comparis
     with Database([]) as database:
         before, after = (value_scores(database, run, stored_as, value) for value in (base, new))
         pairing = Pairing(database, before, after)
-        return _compare(pairing, [segment_label(column, value) for value in (base, new)], run.manifest, run.manifest)
+        names = [label_to_mask_later(column, value) for value in (base, new)]
+        return _compare(pairing, names, run.manifest, run.manifest)
 
 
 def _compare(pairing: Pairing, names: list[str], base: Manifest, new: Manifest) -> Comparison:

@@ -12,7 +12,8 @@ from evalbatch.analysis.statistics.rates import RATE_COLUMNS, Rate
 from evalbatch.analysis.statistics.significance import SIGNIFICANT, holm
 from evalbatch.store.manifest import GateResult
 from evalbatch.suite.gate import Gate
-from evalbatch.words import figure, first_few, percent, segment_label
+from evalbatch.text.masking import label_to_mask_later
+from evalbatch.words import figure, first_few, percent
 
 _NAMED_VALUES = 5
 # A gate with `by` looks at each value. Its rates must also hold over all rows, and its failures among these.
@@ -46,7 +47,7 @@ class _GateCheck:
 
     def label(self, row: Row) -> str:
         place: str = row.get("place", _VALUE)
-        return segment_label(self.gate.by, row["value"]) if place == _VALUE else place
+        return label_to_mask_later(self.gate.by, row["value"]) if place == _VALUE else place
 
     def named(self, table: pl.DataFrame) -> str:
         labels = [self.label(row) for row in table.head(_NAMED_VALUES).iter_rows(named=True)]

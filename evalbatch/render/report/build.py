@@ -10,6 +10,7 @@ from markupsafe import Markup
 
 from evalbatch import words
 from evalbatch.analysis.comparison.runs import compare_runs
+from evalbatch.analysis.database.personal_data import masker_of
 from evalbatch.analysis.figures.summary import summarise
 from evalbatch.analysis.report.blame import Place, find_blame
 from evalbatch.analysis.report.drawing import draw_failures
@@ -17,7 +18,6 @@ from evalbatch.analysis.report.history import History
 from evalbatch.analysis.report.listings import broken_lines, cases_that_never_pass
 from evalbatch.render import comparison_wording, wording
 from evalbatch.render.escaping import visible
-from evalbatch.render.masking import Masker
 from evalbatch.render.report.causes import Causes
 from evalbatch.render.report.charts import Trend
 from evalbatch.render.report.evidence import columns_needed
@@ -27,6 +27,7 @@ from evalbatch.render.report.script_data import ScriptData
 from evalbatch.render.report.segment_table import FEWEST_ROWS_TO_SHADE, Shading, rules_in_order, with_listed_values
 from evalbatch.render.report.verdict import verdict_of
 from evalbatch.store.manifest import Manifest
+from evalbatch.text.masking import Masker
 from evalbatch.version import __version__
 
 _PAGE = Path(__file__).parent / "page"
@@ -37,9 +38,9 @@ _PAGE_BYTES = 2_500_000
 _DATA_GOES_HERE = "\0"
 
 
-def render_report(history: History, text: bool) -> str:
+def render_report(history: History, text: bool, mask: bool = True) -> str:
     run, manifest = history.newest, history.newest.manifest
-    masker = Masker(run)
+    masker = masker_of(run, mask)
     labels = Labels(masker)
     comparison = compare_runs(history.baseline, run) if history.baseline else None
     blame = find_blame(run, comparison)
@@ -77,7 +78,7 @@ def render_report(history: History, text: bool) -> str:
 
 def _columns_to_read(manifest: Manifest, text: bool, masker: Masker) -> list[str]:
     columns = ["id", "case_id", "source_file", "source_line", *(columns_needed(manifest) if text else ())]
-    if text and masker.kinds:  # a reason may quote personal data from any column
+    if text and masker.on:  # a reason may quote personal data from any column
         columns += [column.stored_as for column in manifest.columns]
     return columns
 

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 from evalbatch.analysis.database.tables import WHOLE_ROWS
 from evalbatch.analysis.report.blame import Place
 from evalbatch.analysis.report.drawing import ALL_ROWS, OTHER, Count, Example
-from evalbatch.render.masking import Masker
 from evalbatch.render.report.passages import one_line, readable
 from evalbatch.store.manifest import Manifest
+from evalbatch.text.masking import Masker
 
 UNCHECKED = "no code check applies to the row"
 _LONGEST_REASON = 400
@@ -54,7 +54,7 @@ class Causes:
         return self.quoted(failure[part] or "", example, size)
 
     def quoted(self, sentence: str, example: Example, size: int = _LONGEST_REASON) -> str:
-        return one_line(readable(self.masker.quoting(sentence, example.row.values())), size)
+        return one_line(readable(self.masker.reason(sentence, example.row.values())), size)
 
     def labels(self, position: int) -> dict[str, str]:
         """For each cause by its number, and for each variant as in `2.1`."""

@@ -9,12 +9,12 @@ import polars as pl
 
 from evalbatch.analysis.database.written_rules import WrittenCheck, column_of_option, written_checks
 from evalbatch.analysis.report.drawing import Example
-from evalbatch.render.masking import Masker
 from evalbatch.render.report.conversation import Conversation
 from evalbatch.render.report.marking import Span, failing_span, field_span
 from evalbatch.render.report.passages import Block, block_of
 from evalbatch.render.row_values import is_conversation, spelled
 from evalbatch.store.manifest import Manifest
+from evalbatch.text.masking import Masker
 from evalbatch.text.prepare import Step, apply_step
 
 _EXPECTING = ("value", "values", "calls", "names")
@@ -106,7 +106,7 @@ class Evidence:
         """The column that failed, or None for the reply or a turn, and the place in it."""
         for check in _that_may_have_a_place(checks, failure):
             text = _text_of(row, failure, check)
-            personal = [(span.start, span.end) for span in self.masker.spans(text)]
+            personal = [(span.start, span.end) for span in self.masker.spans(text, 0, len(text))]
             if span := failing_span(text, self.prepared[check.steps][text], failure, personal, check.name in _QUOTING):
                 return check.column, span
         return None if failure["turn"] else checks[0].column, None

@@ -4,8 +4,8 @@ from collections import Counter
 from urllib.parse import quote, urlencode
 
 from evalbatch.analysis.report.blame import Place
-from evalbatch.render.masking import Masker
 from evalbatch.render.report.passages import one_line
+from evalbatch.text.masking import Masker
 from evalbatch.words import NO_VALUE
 
 _LONGEST_VALUE = 120
@@ -23,7 +23,7 @@ class Labels:
     def value(self, segment: str, value: str | None) -> str:
         place = Place(segment, value)
         if place not in self._labels:
-            label = plain = NO_VALUE if value is None else one_line(self.masker.whole(value), _LONGEST_VALUE) or '""'
+            label = plain = NO_VALUE if value is None else one_line(self.masker.name(value), _LONGEST_VALUE) or '""'
             while self._uses[segment, label]:
                 self._uses[segment, plain] += 1
                 label = f"{plain} #{self._uses[segment, plain]}"
@@ -41,7 +41,7 @@ class Labels:
 
     def name(self, name: str) -> str:
         """Of a row, a case or a file."""
-        return one_line(self.masker.whole(name), _LONGEST_NAME)
+        return one_line(self.masker.name(name), _LONGEST_NAME)
 
     def address(self, rule: str | None, place: Place | None = None, cause: int | None = None, variant: int = 0) -> str:
         """Of a list of failing rows. address.js reads it."""

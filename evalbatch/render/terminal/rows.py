@@ -6,11 +6,11 @@ from typing import Any
 import polars as pl
 from rich.text import Text
 
-from evalbatch.render.masking import Masker
 from evalbatch.render.row_values import is_conversation, spelled
 from evalbatch.render.terminal.console import say, table, text
 from evalbatch.scoring.names import score_column, verdict_column
 from evalbatch.store.manifest import Manifest
+from evalbatch.text.masking import Masker
 from evalbatch.words import plural, segment_label, shortened
 
 _LONGEST_SHOWN = 300
@@ -20,14 +20,16 @@ def print_failures(rows: pl.DataFrame, manifest: Manifest, total: int, masker: M
     """The rows have all their columns, since a reason may quote personal data from any."""
     for row in rows.iter_rows(named=True):
         failures = row.pop("$failures")
-        _print_heading(row, manifest, masker.whole)
+        _print_heading(row, manifest, masker.name)
         for failure in failures:
-            _print_failure(failure | {"reason": masker.quoting(failure["reason"], row.values())})
+            _print_failure(failure | {"reason": masker.reason(failure["reason"], row.values())})
         if not failures:
             say("  unchecked: no code check applies to this row")
         for name, column in {**manifest.show, "reply": "reply"}.items():
             if row[column] is not None:
-                say(text(f"  {name}: {shortened(masker.whole(spelled(row[column])), _LONGEST_SHOWN)}", "dim"))
+                value = spelled(row[column])
+                cut = "…" * (len(value) > _LONGEST_SHOWN)
+                say(text(f"  {name}: {masker.text(value, 0, _LONGEST_SHOWN)}{cut}", "dim"))
         say()
     more = " Show more with --limit." if rows.height < total else ""
     whole = " For one row whole: evalbatch show ID"
