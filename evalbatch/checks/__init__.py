@@ -6,6 +6,7 @@ from evalbatch.checks import (  # noqa: F401
     custom,
     fields,
     grounded,
+    health,
     judge,
     language,
     length,

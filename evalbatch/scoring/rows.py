@@ -126,7 +126,8 @@ class BatchRows:
         """The turns that have text, as in `Turns`, and for each the number of its row's `last_answer`."""
         turns = self._conversations.to_frame("turn").with_row_index("owner")
         turns = turns.with_columns(number=pl.int_ranges(1, pl.col("turn").list.len() + 1, dtype=pl.UInt32))
-        turns = turns.drop_nulls().explode("turn", "number").unnest("turn").drop("tool_calls")
+        turns = turns.drop_nulls().explode("turn", "number").unnest("turn")
+        turns = turns.with_columns(calls_a_tool=pl.col("tool_calls").list.len() > 0).drop("tool_calls")
         last_answer = pl.when(pl.col("role") == "assistant").then("number").max().over("owner")
         turns = turns.with_columns(last_answer=last_answer)
         return filtered(turns, turns["text"].str.contains(r"\S").fill_null(False))

@@ -99,6 +99,24 @@ def languages(texts: pl.Series) -> pl.Series:
     return pl.select(pl.when(is_chinese & (found == "ja")).then(pl.lit("zh")).otherwise(found)).to_series()
 
 
+def clear_languages(texts: pl.Series) -> pl.Series:
+    """As `languages`, but null too where the text is too short or too mixed to be sure of."""
+    found = languages(texts)
+    samples = _in_main_script(_samples(texts))
+    clear = [code is not None and _is_clear(sample, code) for sample, code in zip(samples, found, strict=True)]
+    return masked(found, pl.Series(clear, dtype=pl.Boolean))
+
+
+def _is_clear(sample: str, code: str) -> bool:
+    if len(re.findall(f"[{TOUCHING}]", sample)) >= 4:
+        return True
+    words = sum(any(map(str.isalpha, word)) for word in sample.split())
+    (label,), (chance,) = _model().predict(sample)
+    # A word or two, such as "ok" or "merci", are at home in many languages.
+    is_likely = words > 1 and chance > (0.95 if words == 2 else 0.5)
+    return bool(is_likely and language_code(label.removeprefix("__label__")) == code)
+
+
 def _samples(texts: pl.Series) -> pl.Series:
     prose = spans.without(unescaped(texts), *_NOT_PROSE)
     # A reply that is one fenced block has no other prose to go by.

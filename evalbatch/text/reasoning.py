@@ -18,6 +18,7 @@ _PAIRS = [
     ("<|channel>thought", "<channel|>"),
 ]
 _OPENER, _CLOSER = (f"(?i:{'|'.join(map(pl.escape_regex, tags))})" for tags in zip(*_PAIRS, strict=True))
+REASONING_TAG = f"{_OPENER}|{_CLOSER}"
 _BLOCK = "|".join(f"{pl.escape_regex(opener)}.*?(?:{pl.escape_regex(closer)}|$)" for opener, closer in _PAIRS)
 _LEADING_BLOCKS = rf"(?is)^[\s\ufeff]*(?:(?:{_BLOCK})\s*)+"
 # A closing tag in quotes, in code or in the middle of a sentence is only being talked about.

@@ -1,0 +1,1 @@
+"""What goes wrong in a reply, whatever was asked: it breaks off, refuses, loops or leaks."""

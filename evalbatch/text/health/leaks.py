@@ -1,0 +1,99 @@
+"""What a reply should not show: its chat template, the other side's turn, or a passage of its instructions."""
+
+import re
+import string
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import islice
+
+from evalbatch.text.reasoning import REASONING_TAG
+from evalbatch.text.scripts import UNSPACED
+
+_TEMPLATE_TOKEN = "|".join(
+    [
+        r"<[|｜][A-Za-z/][A-Za-z0-9_▁ /-]{0,40}[|｜]>",
+        r"\[/?(?:INST|SYSTEM_PROMPT|TOOL_CALLS|TOOL_RESULTS|AVAILABLE_TOOLS)\]|<</?SYS>>",
+        r"</?(?:s|eos|bos|pad|unk|start_of_turn|end_of_turn|im_start|im_end|tool_call|tool_response)>",
+        r"<(?:extra_id_|unused|0x)[0-9A-F]+>",
+    ]
+)
+# A token in quotes is being talked about, and HTML strikes text out with `<s>`.
+_MENTION = rf"""<s>[^<\[\n]{{1,200}}</s>|"(?:{_TEMPLATE_TOKEN}|{REASONING_TAG})[.,]?"|'(?:{_TEMPLATE_TOKEN})'"""
+_TOKEN = f"{_MENTION}|(?P<token>{_TEMPLATE_TOKEN})|(?P<tag>{REASONING_TAG})"
+
+# No writer heads a part so, while a plain "User:" may also start a line of a dialogue that was asked for.
+_TEMPLATE_TURN = r"### ?(?:Human|User|Assistant|Instruction|Response):|(?:^|[.!?] ?)(?:USER|HUMAN|ASSISTANT):"
+_PLAIN_TURN = r"^(?:User|Human|Usuario|Utilisateur|Benutzer|Пользователь|用户)[:：]|(?:^|[.!?])(?:user|assistant)\n"
+_SPEAKER = re.compile(r"^[*_ -]*\w+(?: \w+)?[*_]*[:：]", re.MULTILINE)
+_ANNOUNCES_DIALOGUE = re.compile(r"(?i)[:：][*\s-]*\Z|^(?:#|\*\*).*\s*\Z|dialog|transcript|\bscript", re.MULTILINE)
+
+MARKER_HINT = f"(?m){_TEMPLATE_TOKEN}|{REASONING_TAG}|{_TEMPLATE_TURN}|{_PLAIN_TURN}"
+
+
+def first_marker(prose: str) -> tuple[str, tuple[int, int]] | None:
+    """What kind of thing has leaked, and where. The text's code has been blanked."""
+    for match in re.finditer(_TOKEN, prose):
+        if match.lastgroup:
+            return "a chat template's token" if match["token"] else "a reasoning tag", match.span()
+    turn = re.search(f"(?m){_TEMPLATE_TURN}|{_PLAIN_TURN}", prose)
+    if turn and (turn[0].startswith("#") or not _is_written_dialogue(prose[: turn.start() + 1], turn[0])):
+        name = turn[0].lstrip(".!? ")
+        return "the start of another turn", (turn.end() - len(name), turn.end() - name.endswith("\n"))
+    return None
+
+
+def _is_written_dialogue(before: str, label: str) -> bool:
+    before = before[:-1].rstrip()
+    if not before:
+        return label.istitle() or not label.isascii()
+    last_line = before.rpartition("\n")[2]
+    return bool(_ANNOUNCES_DIALOGUE.search(before) or _SPEAKER.match(before) or _SPEAKER.match(last_line))
+
+
+# A passage is long if it has half the source's words, within these limits.
+_FEWEST_WORDS, _MOST_WORDS = 8, 20
+_RUN = 4  # words that are looked up together; each long passage holds such a run at a multiple of this
+_MARKS = re.escape(string.punctuation) + r"«»\u2000-\u206f\u3000-\u3004\u3008-\u303f\uff01-\uff0f\uff1a-\uff1f"
+_WORD = rf"[{UNSPACED}]|[^\s{_MARKS}{UNSPACED}]+"
+_ASCII_MARKS = bytes.maketrans(string.punctuation.encode(), b" " * len(string.punctuation))
+
+
+def _words(text: str) -> list[bytes]:
+    if text.isascii():  # several times faster, and the same words
+        return text.lower().encode().translate(_ASCII_MARKS).split()
+    return " ".join(re.findall(_WORD, text)).lower().encode().split()
+
+
+def _runs(words: list[bytes], size: int) -> Iterator[tuple[bytes, ...]]:
+    return zip(*(words[skip:] for skip in range(size)), strict=False)
+
+
+@lru_cache(maxsize=8)
+def _source(source: str) -> tuple[list[bytes], frozenset[tuple[bytes, ...]], int]:
+    """Its words, their runs, and how many of them make a long passage."""
+    words = _words(source)
+    # Without spaces, each character is taken for a word, and says about half as much.
+    scale = 2 if len(re.findall(f"[{UNSPACED}]", source[:1000])) * 2 > min(len(source), 1000) else 1
+    least = min(max(len(words) // 2, _FEWEST_WORDS * scale), _MOST_WORDS * scale)
+    return words, frozenset(_runs(words, _RUN)), least
+
+
+def copied_passage(text: str, source: str) -> tuple[int, int] | None:
+    """The place of the first long passage that the text has from the source, whatever its case and punctuation."""
+    _, runs, least = _source(source)
+    words = _words(text)
+    if runs.isdisjoint(zip(*(words[skip::_RUN] for skip in range(_RUN)), strict=False)):
+        return None
+    passages = _passages(source, least)
+    copied = [hash(run) in passages for run in _runs(words, least)]
+    if True not in copied:
+        return None
+    first = copied.index(True)
+    last = [*copied, False].index(False, first) + least - 2
+    places = [word.span() for word in islice(re.finditer(_WORD, text), first, last + 1)]
+    return places[0][0], places[-1][1]
+
+
+@lru_cache(maxsize=8)
+def _passages(source: str, size: int) -> frozenset[int]:
+    return frozenset(map(hash, _runs(_source(source)[0], size)))
