@@ -13,6 +13,8 @@ from evalbatch.checks.base.quoting import clipped
 from evalbatch.checks.base.result import PASSED, Result
 from evalbatch.checks.base.user_code import UserFunction, load_function
 from evalbatch.errors import user_error
+from evalbatch.expressions.formulas import Formula, applying, column
+from evalbatch.expressions.operands import as_truth
 from evalbatch.expressions.row_expression import RowExpression
 from evalbatch.options import Sql
 from evalbatch.values.column import Values
@@ -20,20 +22,20 @@ from evalbatch.values.plain import plain
 from evalbatch.values.series import marked
 
 
-def _other_columns(expression: RowExpression) -> list[str]:
-    return [name for name in expression.columns if name != "reply"]
+def _other_columns(formula: Formula) -> list[str]:
+    return sorted(formula.names - {"reply"})
 
 
-def _reads_reply(expression: RowExpression, target: Target) -> bool:
-    return target.column is None and ("reply" in expression.columns or target.field is not None)
+def _reads_reply(formula: Formula, target: Target) -> bool:
+    return target.column is None and ("reply" in formula.names or target.field is not None)
 
 
-def _require_true(expression: RowExpression, name: str, rows: Rows, target: Target, active: pl.Series) -> Result:
+def _require_true(formula: Formula, name: str, rows: Rows, target: Target, active: pl.Series) -> Result:
     reply, missing = None, PASSED
-    if target.column or _reads_reply(expression, target):
+    if target.column or _reads_reply(formula, target):
         reply, missing = _value_looked_at(rows, target, active)
     places = (active & ~marked(missing.failures["row"], rows.height)).arg_true()
-    outcomes = rows.evaluate(expression, places, reply).with_columns(row=places)
+    outcomes = rows.evaluate(formula, places, reply).with_columns(row=places)
     title, value = f"`{clipped(name)}`", pl.col("value")
     reason = pl.coalesce(
         f"{title} cannot be evaluated: " + pl.col("error"),
@@ -63,13 +65,13 @@ class Expr(Check):
     sql: Sql
 
     def columns(self, target: Target) -> list[str]:
-        return super().columns(target) + _other_columns(self.sql)
+        return super().columns(target) + _other_columns(self.sql.formula)
 
     def reads_reply(self, target: Target) -> bool:
-        return _reads_reply(self.sql, target)
+        return _reads_reply(self.sql.formula, target)
 
     def evaluate(self, rows: Rows, target: Target, active: pl.Series) -> Result:
-        return _require_true(self.sql, " ".join(self.sql.sql.split()), rows, target, active)
+        return _require_true(self.sql.formula, " ".join(self.sql.sql.split()), rows, target, active)
 
 
 def _load_expression(given: Any, info: ValidationInfo) -> "_UserExpression":
@@ -82,7 +84,8 @@ def _load_expression(given: Any, info: ValidationInfo) -> "_UserExpression":
     if not isinstance(result, pl.Expr):
         raise ValueError(f"{function} returned a {type(result).__name__}. {advice}")
     try:
-        return _UserExpression(function, RowExpression(result, calls_python=True))
+        expression = RowExpression(result, calls_python=True)
+        return _UserExpression(function, applying(as_truth, expression.formula(*map(column, expression.columns))))
     except ValueError as error:
         raise ValueError(f"{function} {error}") from None
 
@@ -90,7 +93,7 @@ def _load_expression(given: Any, info: ValidationInfo) -> "_UserExpression":
 @dataclass(frozen=True)
 class _UserExpression:
     function: UserFunction
-    expression: RowExpression
+    formula: Formula
 
     def __str__(self) -> str:
         return self.function.name
@@ -121,10 +124,10 @@ class Python(Check):
         return [function.file] if function and function.file else []
 
     def columns(self, target: Target) -> list[str]:
-        return super().columns(target) + (_other_columns(self.function.expression) if self.function else [])
+        return super().columns(target) + (_other_columns(self.function.formula) if self.function else [])
 
     def reads_reply(self, target: Target) -> bool:
-        return _reads_reply(self.function.expression, target) if self.function else target.column is None
+        return _reads_reply(self.function.formula, target) if self.function else target.column is None
 
     def reads_whole_row(self) -> bool:
         return self.row is not None
@@ -134,7 +137,7 @@ class Python(Check):
 
     def evaluate(self, rows: Rows, target: Target, active: pl.Series) -> Result:
         if self.function:
-            return _require_true(self.function.expression, str(self.function), rows, target, active)
+            return _require_true(self.function.formula, str(self.function), rows, target, active)
         assert self.row is not None
         replies, missing = _value_looked_at(rows, target, active)
         places = (active & ~marked(missing.failures["row"], rows.height)).arg_true()

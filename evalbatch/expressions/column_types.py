@@ -1,7 +1,6 @@
 """The Polars types that a column may take in an expression, decided from each row's own value."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
@@ -9,21 +8,10 @@ import polars as pl
 from evalbatch.values.column import KIND, PACKED, TEXT, Kind, Values
 from evalbatch.values.decode import elements
 from evalbatch.values.native import LIST_TYPES, native
-from evalbatch.values.paths import descend
 from evalbatch.values.series import nulls
 from evalbatch.values.times import in_utc, parse_in_utc
 
 ANY_TYPE: tuple[Any, ...] = (pl.Null, pl.String, pl.Float64, pl.Boolean, pl.List(pl.String), pl.Datetime("us"))
-
-
-@dataclass(frozen=True)
-class Use:
-    """How an expression uses a column, as far as its SQL shows."""
-
-    as_text: bool = False
-    as_time: bool = False
-    time_separator: str = "T"  # between the date and the time, when a time is read as text
-    members: tuple[str, ...] = ()  # the keys that a lambda reads in the elements of a list
 
 
 def plain(series: pl.Series) -> pl.Series:
@@ -36,9 +24,9 @@ def plain(series: pl.Series) -> pl.Series:
     return series.cast(pl.String) if dtype in (pl.Categorical, pl.Enum) else series
 
 
-def type_groups(series: pl.Series, use: Use) -> pl.Series | None:
+def type_groups(series: pl.Series, reads_times: bool) -> pl.Series | None:
     """A key that is equal for rows that can share a Polars type; None when all rows can."""
-    if series.dtype != PACKED and not (use.as_time and series.dtype == pl.String):
+    if series.dtype != PACKED and not (reads_times and series.dtype == pl.String):
         return series.is_null() if series.has_nulls() else None
     values = Values.of(series)
     is_fraction = TEXT.cast(pl.Int64, strict=False).is_null().cast(pl.Int32)
@@ -46,7 +34,7 @@ def type_groups(series: pl.Series, use: Use) -> pl.Series | None:
     if values.cells_typed.is_kind(Kind.ARRAY).any():
         for place, pattern in enumerate(LIST_TYPES):
             detail = detail.when(KIND.eq(Kind.ARRAY) & TEXT.str.contains(pattern)).then(place + 1)
-    if use.as_time:
+    if reads_times:
         detail = detail.when(_moments(values.text).is_not_null()).then(1)
     # The kind, its detail and whether it is a cell, in bits of their own.
     group = KIND.fill_null(0).cast(pl.Int32) + detail.otherwise(0) * 8 + values.is_kind(Kind.CELL).cast(pl.Int32) * 64
@@ -54,35 +42,34 @@ def type_groups(series: pl.Series, use: Use) -> pl.Series | None:
     return None if groups.min() == groups.max() else groups
 
 
-def readings(series: pl.Series, use: Use) -> Iterator[pl.Series]:
+def readings(series: pl.Series, reads_times: bool) -> Iterator[pl.Series]:
     """The ways to read values of one type group, likeliest first."""
     values = Values.of(series[:1]) if series.dtype == PACKED else None
     if (series if values is None else values).is_null()[0]:
-        likely = [pl.String] * use.as_text + [series.dtype] * (values is None)
+        likely = [series.dtype] * (values is None)
         yield from (pl.Series(dtype=dtype).clear(len(series)) for dtype in dict.fromkeys([*likely, *ANY_TYPE]))
     elif series.dtype in (pl.Date, pl.Datetime):
         moments = in_utc(series)
-        yield from (moments, Values.of(moments).text.str.replace("T", use.time_separator))
+        yield from (moments, Values.of(moments).text)
     elif values is None and series.dtype != pl.String:
         yield series
     else:
         values = Values.of(series)
-        typed = _typed(values.cells_typed, use)
-        if values.has_cells:
-            typed = [values.text, *typed] if use.as_text else [*typed, values.text]
-        if use.as_time and not (moments := _moments(values.text)).has_nulls():
+        if reads_times and not (moments := _moments(values.text)).has_nulls():
             yield moments
-        yield from typed
+        yield from _typed(values.cells_typed)
+        if values.has_cells:
+            yield values.text
 
 
 def _moments(texts: pl.Series) -> pl.Series:
-    if not texts.str.contains("^[0-9]{4}-").any():  # most columns that are compared hold numbers
+    if not texts.str.contains("^[0-9]{4}-").any():  # most columns that are subtracted hold numbers
         return nulls(len(texts), pl.Datetime("us"))
     return parse_in_utc(texts)
 
 
-def _typed(values: Values, use: Use) -> list[pl.Series]:
-    """An object is JSON text; an array of them is also a list of such texts, or of the members that a lambda reads."""
+def _typed(values: Values) -> list[pl.Series]:
+    """An object is JSON text; an array of them is also a list of such texts."""
     found = native(values)
     if found is not None:
         return [found.cast(pl.List(pl.String)) if found.dtype == pl.List(pl.Null) else found]
@@ -91,9 +78,5 @@ def _typed(values: Values, use: Use) -> list[pl.Series]:
     if values.kind[0] != Kind.ARRAY:
         return [values.text]
     rows, items = elements(values)
-    ways = [items.text]
-    if use.members:
-        inner = descend(items, [(key,) for key in use.members])
-        ways.insert(0, pl.DataFrame({key: inner[key,].values.without_nulls().text for key in use.members}).to_struct())
-    lists = (pl.DataFrame({"row": rows, "item": way}).group_by("row", maintain_order=True).agg("item") for way in ways)
-    return [*(each["item"] for each in lists), values.text]
+    lists = pl.DataFrame({"row": rows, "item": items.without_nulls().text}).group_by("row", maintain_order=True)
+    return [lists.agg("item")["item"], values.text]

@@ -18,9 +18,8 @@ _COMPLAINTS = {
     r"arithmetic on dtypes (.+?) and (.+?) is not allowed": "it does arithmetic on {} and {}",
     r"expected `(.+?)`, got `(.+?)`": "it needs {} where the row has {}",
     r"conversion from `(.+?)` to `(.+?)` failed": "{} in the row cannot be converted to {}",
-    r"must be a (lambda)": "a {} is written as `lambda x: x > 1`",
     r"^DATE_TRUNC": "it has no `date_trunc`; use `cast(x as date)`, `hour(x)` or `strftime(x, '%Y-%m')`",
-    r"^unable to parse": "its syntax is wrong; check the brackets, quotes and commas",
+    r"^unable to parse": "it has an operator or a form that Polars lacks",
 }
 
 

@@ -1,4 +1,4 @@
-"""Polars expressions over one row at a time, as `filter`, `when`, `derive`, `expr` and `python` use them.
+"""A Polars expression over one row at a time: an operation of a suite's SQL, or a `python` check's function.
 
 A column may hold a number in one row and text in the next. Rows are grouped by the types that they
 hold and each group is evaluated apart, so that no row's result depends on its neighbours.
@@ -12,9 +12,9 @@ from typing import Any
 import polars as pl
 
 from evalbatch.errors import user_error
-from evalbatch.expressions.column_types import ANY_TYPE, Use, plain, readings, type_groups
+from evalbatch.expressions.column_types import ANY_TYPE, readings, type_groups
 from evalbatch.expressions.complaints import plain_complaint
-from evalbatch.values.column import Values
+from evalbatch.expressions.formulas import Formula, Outcome, alike, applying
 from evalbatch.values.series import all_rows, nulls
 
 ENGINE_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
@@ -38,86 +38,88 @@ def _is_row_by_row(expression: pl.Expr, schema: dict[str, Any]) -> bool:
 
 
 class RowExpression:
-    is_condition = True  # it must give true or false
-
-    def __init__(self, expression: pl.Expr, calls_python: bool = False) -> None:
+    def __init__(self, expression: pl.Expr, calls_python: bool = False, reads_times: bool = False) -> None:
+        """With `reads_times`, ISO text is first tried as a time."""
         if expression.meta.has_multiple_outputs():
             raise ValueError("must name each column that it reads")
         _refuse_unless_row_by_row(expression)
-        self._expression = expression
+        self._expression, self._reads_times = expression, reads_times
         # Types are tried out on a row of nulls, which the user's own function must never see.
         self._trial_rows = 0 if calls_python else 1
-        self._uses = dict.fromkeys(expression.meta.root_names(), Use())
-        self.columns = list(self._uses)
+        self._complaints: dict[tuple[pl.DataType, ...], str | None] = {}  # of each choice of types that was tried
+        self.columns = list(dict.fromkeys(expression.meta.root_names()))
 
-    def evaluate(self, columns: dict[str, pl.Series], height: int) -> pl.DataFrame:
-        """The `value` for each row, or the `error` that kept it from having one."""
-        typed = {name: plain(series) for name, series in columns.items()}
-        frame = pl.DataFrame({"$row": all_rows(height), **typed})
-        keys = [key for name, use in self._uses.items() if (key := type_groups(frame[name], use)) is not None]
+    def formula(self, *operands: Formula) -> Formula:
+        """It takes an operand for each of its `columns`."""
+
+        def evaluate(*values: pl.Series) -> Outcome:
+            return self.outcome(dict(zip(self.columns, values, strict=True)), len(values[0]) if values else 1)
+
+        return applying(evaluate, *operands)
+
+    def outcome(self, columns: dict[str, pl.Series], height: int) -> Outcome:
+        frame = pl.DataFrame({"$row": all_rows(height), **columns})
+        keys = [key for name in self.columns if (key := type_groups(frame[name], self._reads_times)) is not None]
+        if not height:
+            return Outcome(nulls(0, pl.Null))
+        if not keys:
+            return self._evaluate_alike(frame)
         keys = [key.alias(f"$group{place}") for place, key in enumerate(keys)]
-        groups = frame.with_columns(keys).partition_by([key.name for key in keys]) if keys else [frame]
-        results = [self._evaluate_alike(group).with_columns(group["$row"]) for group in groups if group.height]
-        if not results:
-            results = [_failed(0, None).with_columns(frame["$row"])]
-        outcomes = (results[0] if len(results) == 1 else _concat(results).sort("$row")).drop("$row")
-        return outcomes.cast({"value": pl.Boolean}) if self.is_condition else outcomes
+        groups = frame.with_columns(keys).partition_by([key.name for key in keys])
+        order = pl.concat(group["$row"] for group in groups).arg_sort()
+        return _concat([self._evaluate_alike(group) for group in groups]).gather(order)
 
-    def _evaluate_alike(self, group: pl.DataFrame) -> pl.DataFrame:
-        ways = itertools.product(*(readings(group[name], use) for name, use in self._uses.items()))
+    def _evaluate_alike(self, group: pl.DataFrame) -> Outcome:
+        ways = itertools.product(*(readings(group[name], self._reads_times) for name in self.columns))
         error = None
         for reading in itertools.islice(ways, _MAX_READINGS):
-            frame = group.select("$row").with_columns(
-                series.alias(name) for name, series in zip(self._uses, reading, strict=True)
-            )
-            try:
-                if not _is_row_by_row(self._expression, dict(frame.drop("$row").schema)):
-                    return _failed(group.height, f"it {NOT_ROW_BY_ROW}")
-                self._value(frame.clear(self._trial_rows))
-            except ENGINE_ERRORS as type_error:
-                error = error or plain_complaint(type_error)
-                continue
-            except Exception:  # the user's function may need rows; its errors on real ones are caught below
-                pass
-            return self._evaluate_typed(frame)
+            frame = pl.DataFrame({"$row": group["$row"], **dict(zip(self.columns, reading, strict=True))})
+            types = tuple(frame.dtypes)
+            if types not in self._complaints:
+                self._complaints[types] = self._complaint_of_types(frame)
+            if self._complaints[types] is None:
+                return self._evaluate_typed(frame)
+            error = error or self._complaints[types]
         return _failed(group.height, error)
+
+    def _complaint_of_types(self, frame: pl.DataFrame) -> str | None:
+        try:
+            if not _is_row_by_row(self._expression, dict(frame.drop("$row").schema)):
+                return f"it {NOT_ROW_BY_ROW}"
+            self._value(frame.clear(self._trial_rows))
+        except ENGINE_ERRORS as type_error:
+            return plain_complaint(type_error)
+        except Exception:  # the user's function may need rows; its errors on real ones are caught later
+            pass
+        return None
 
     def _value(self, frame: pl.DataFrame) -> pl.Series:
         value = frame.with_columns(self._expression.alias("$value"))["$value"]
-        if self.is_condition and value.dtype not in (pl.Boolean, pl.Null):
-            raise pl.exceptions.SchemaError(f"it gives {value.dtype}, not true or false")
+        if value.dtype.is_integer() and value.dtype not in (pl.Int64, pl.UInt64, pl.Int128):
+            return value.cast(pl.Int64)
         return value.fill_nan(None) if value.dtype.is_float() else value
 
-    def _evaluate_typed(self, frame: pl.DataFrame) -> pl.DataFrame:
-        """A value that cannot be cast fails the whole call, so such rows are found by halving."""
+    def _evaluate_typed(self, frame: pl.DataFrame) -> Outcome:
+        """One bad value, such as a row's own pattern, fails the whole call, so such rows are found by halving."""
         try:
-            return _failed(frame.height, None).with_columns(value=self._value(frame))
+            return Outcome(self._value(frame))
         except (Exception, pl.exceptions.PanicException) as error:  # a `python` check may raise anything
-            if frame.height == 1 or not self._uses:
+            if frame.height == 1 or not self.columns:
                 return _failed(
                     frame.height, plain_complaint(error) if isinstance(error, ENGINE_ERRORS) else user_error(error)
                 )
-        distinct = frame.unique(list(self._uses), maintain_order=True)
+        distinct = frame.unique(self.columns, maintain_order=True)
         half = max(distinct.height // 2, 1)
-        halves = [part for part in (distinct[:half], distinct[half:]) if part.height]
-        results = _concat([self._evaluate_typed(part) for part in halves]).rename(lambda name: f"${name}")
-        joined = frame.join(distinct.hstack(results), on=list(self._uses), nulls_equal=True, maintain_order="left")
-        return joined.select(value="$value", error="$error")
+        found = _concat([self._evaluate_typed(part) for part in (distinct[:half], distinct[half:]) if part.height])
+        places = frame.join(distinct.with_row_index("$place"), on=self.columns, nulls_equal=True, maintain_order="left")
+        return found.gather(places["$place"])
 
 
-def _failed(height: int, error: str | None) -> pl.DataFrame:
-    return pl.DataFrame(
-        {"value": nulls(height, pl.Null), "error": pl.repeat(error, height, dtype=pl.String, eager=True)}
-    )
+def _failed(height: int, error: str | None) -> Outcome:
+    return Outcome(nulls(height, pl.Null), pl.repeat(error, height, dtype=pl.String, eager=True))
 
 
-def _concat(outcomes: list[pl.DataFrame]) -> pl.DataFrame:
+def _concat(outcomes: list[Outcome]) -> Outcome:
     """Where the values' types differ, each keeps its own."""
-    values = [each["value"] for each in outcomes]
-    dtypes = {value.dtype for value in values if value.null_count() < len(value)} or {values[0].dtype}
-    if len(dtypes) > 1:
-        values = [Values.of(value).pack() for value in values]
-    else:
-        [dtype] = dtypes
-        values = [value if value.dtype == dtype else nulls(len(value), dtype) for value in values]
-    return pl.concat(each.with_columns(value=value) for each, value in zip(outcomes, values, strict=True))
+    errors = pl.concat(nulls(len(value), pl.String) if error is None else error for value, error in outcomes)
+    return Outcome(pl.concat(alike([each.value for each in outcomes])), errors if errors.count() else None)

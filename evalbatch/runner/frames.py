@@ -93,6 +93,7 @@ class _FrameScoring:
         results, names = self.plan().collect(), self.scorer.names
         if results.height:
             names.refuse_unknown(names.required_paths(self.found), self.found)
+            self.scorer.members.refuse_unknown(self.found)
         return results
 
     def as_results(self, scored: Scored) -> pl.DataFrame:

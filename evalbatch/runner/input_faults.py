@@ -5,6 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from evalbatch.errors import InputError, choices_hint
+from evalbatch.scoring.members import Members
 from evalbatch.scoring.names import ColumnNames, Source
 from evalbatch.sources.files.input_file import InputFile
 from evalbatch.sources.formats import recognise_format
@@ -52,6 +53,7 @@ def refuse_unknown_columns(names: ColumnNames, found: list[str], excused: Collec
     likely = recognise_format(found) if source.format == "table" else None
     hint = f" This looks like a `{likely}` export: set `input.format: {likely}`." if likely else ""
     names.refuse_unknown(names.required_paths(found), [*found, *excused], hint)
+    Members(names).refuse_unknown(found)
     # A reply beside a transcript is a reply, and the transcript's last answer may only be an example.
     for path in source.reply_paths:
         if hint and path in (["messages"] if likely == "messages" else _ENVELOPES):

@@ -2,7 +2,7 @@
 
 import weakref
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +11,8 @@ import polars as pl
 from evalbatch.checks.base.check import Lookup, ReadAs, Shared, Target
 from evalbatch.checks.base.turns import Turns
 from evalbatch.errors import InputError
-from evalbatch.expressions.row_expression import RowExpression
+from evalbatch.expressions.column_types import plain
+from evalbatch.expressions.formulas import Formula, Outcome, Scope
 from evalbatch.scoring.names import ColumnNames, Source
 from evalbatch.scoring.records import Records
 from evalbatch.sources.expectations import Expectations
@@ -95,7 +96,7 @@ class BatchRows:
 
     def derived(self, name: str) -> pl.DataFrame:
         """Each row's `value`, and the `error` that left it null."""
-        return self.shared(("derived", name), lambda: self.evaluate(self.suite.derive[name]))
+        return self.shared(("derived", name), lambda: self.evaluate(self.suite.derive[name].formula))
 
     def column(self, name: str) -> Values:
         return self.shared(("column", name), lambda: Values.of(self.as_read(name)))
@@ -148,16 +149,27 @@ class BatchRows:
         answers = turns.unique("owner", maintain_order=True)
         return answers.select("owner", row="owner", before="last_answer"), turns
 
-    def evaluate(
-        self, sql: RowExpression, places: pl.Series | None = None, reply: Values | None = None
-    ) -> pl.DataFrame:
-        """On the rows at `places`, or on all."""
-        columns = {name: self.as_read(name) for name in sql.columns}
-        if reply is not None and "reply" in columns:
-            columns["reply"] = reply.pack()
+    def evaluate(self, formula: Formula, places: pl.Series | None = None, reply: Values | None = None) -> pl.DataFrame:
+        """The `value` for each of the rows at `places`, or for all, or the `error` that kept it from having one."""
+        value, error = self._scope(formula.names, places, reply).outcome(formula)
+        return pl.DataFrame({"value": value, "error": nulls(len(value), pl.String) if error is None else error})
+
+    def _scope(self, names: Collection[str], places: pl.Series | None, reply: Values | None) -> Scope:
+        columns = {name: self._operand(name, reply) for name in names}
         if places is None or len(places) == self.height:
-            return sql.evaluate(columns, self.height)
-        return sql.evaluate({name: series.gather(places) for name, series in columns.items()}, len(places))
+            return Scope(columns, self.height)
+        return Scope({name: each.gather(places) for name, each in columns.items()}, len(places))
+
+    def _operand(self, name: str, reply: Values | None) -> Outcome:
+        if name == "reply" and reply is not None:
+            return Outcome(reply.pack() if reply.text_of(Kind.STRING).count() < reply.text.count() else reply.text)
+        return Outcome(plain(self.as_read(name))).with_errors([self.errors_of(name)])
+
+    def errors_of(self, name: str) -> pl.Series | None:
+        """For a derived column, why it has no value. That must not pass for a null."""
+        if self.names.resolve(name).origin != "derive":
+            return None
+        return f"the derived column '{name}' has no value, since " + self.derived(name)["error"]
 
     def as_python(self, places: pl.Series) -> Iterator[dict[str, Any]]:
         """These rows with all their columns, as plain values."""
@@ -238,6 +250,13 @@ class TurnRows(BatchRows):
         if self.names.resolve(name) == ("core", "reply"):
             return super().column(name)
         return self.batch.column(name).gather(self.frame["owner"])
+
+    def _scope(self, names: Collection[str], places: pl.Series | None, reply: Values | None) -> Scope:
+        """What does not depend on the turn is evaluated once for its conversation."""
+        own = [name for name in names if self.names.resolve(name) == ("core", "reply")]
+        turns = super()._scope(own, places, reply)
+        owners = self.frame["owner"] if places is None else self.frame["owner"].gather(places)
+        return Scope(turns.columns, turns.height, self.batch._scope(set(names) - set(own), None, None), owners)
 
     def as_python(self, places: pl.Series) -> Iterator[dict[str, Any]]:
         """A row is made once for all its turns, since it holds the whole conversation."""

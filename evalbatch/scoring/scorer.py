@@ -1,10 +1,12 @@
 """Scores a batch of records: joins the expectations, filters, and applies the rules."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import polars as pl
 
+from evalbatch.scoring.members import Members
 from evalbatch.scoring.names import ColumnNames, Source
 from evalbatch.scoring.records import Records
 from evalbatch.scoring.rows import BatchRows
@@ -24,6 +26,7 @@ class Scored:
     rejects: pl.DataFrame
     filtered: int
     answered: pl.Series | None  # the places of the expectations that had a reply, filtered out or not
+    members: Sequence[str] = ()  # of those that the suite names, the ones that some record has
 
 
 def _discard(failures: pl.DataFrame) -> None:
@@ -35,18 +38,20 @@ class Scorer:
         self.suite, self.expectations = suite, expectations
         self.names = ColumnNames(suite, expectations.columns if expectations else ())
         self.names.refuse_ambiguous(())
+        self.members = Members(self.names)
         self._warned: set[str] = set()
 
     def score(self, records: Records, sink: FailureSink = _discard) -> Scored:
         self.names.refuse_ambiguous(records.columns)
         places = self.expectations.places_of(records.core["case_id"]) if self.expectations else None
         rows = BatchRows(records, places, self.names, self.expectations)
+        members = self.members.found_so_far(rows)
         # Why a row fails every rule, whatever they say.
         problem = records.core["problem"]
         broken = problem.is_not_null().arg_true()
         row_error = patched(problem, broken, "unreadable record: " + problem.gather(broken))
         if self.suite.input.filter:
-            kept = rows.evaluate(self.suite.input.filter)
+            kept = rows.evaluate(self.suite.input.filter.formula)
             row_error = row_error.fill_null("the filter cannot be evaluated: " + kept["error"])
             keep = kept["value"].fill_null(False) | row_error.is_not_null()
             rows, row_error = rows.filter(keep), row_error.filter(keep)
@@ -54,7 +59,7 @@ class Scorer:
         rejects = records.core[broken].select("source_file", "source_line", "raw", reason="problem")
         filtered = records.not_calls + records.core.height - rows.height
         answered = None if places is None else places.drop_nulls().unique()
-        return Scored(apply_rules(rows, row_error, sink), self._kept(rows), rejects, filtered, answered)
+        return Scored(apply_rules(rows, row_error, sink), self._kept(rows), rejects, filtered, answered, members)
 
     def score_missing(self, places: pl.Series, sink: FailureSink = _discard) -> Scored:
         """The rows of expected cases that had no reply."""

@@ -61,9 +61,10 @@ def _applicability(rule: Rule, rows: BatchRows, row_error: pl.Series, missing: b
     for name in rule.expected_columns() if rule.optional else ():
         # A missing row has no input columns, and that excuses it from nothing.
         if not missing or rows.names.resolve(name).origin == "expected":
-            applies &= ~rows.column(name).is_null()
+            errors = rows.errors_of(name)
+            applies &= ~rows.column(name).is_null() | (errors is not None and errors.is_not_null())
     if rule.when:
-        when = rows.evaluate(rule.when)
+        when = rows.evaluate(rule.when.formula)
         selected = when["value"].fill_null(missing)
         could_not_tell = when["error"].is_not_null()
         applies = (applies & selected) | could_not_tell

@@ -165,6 +165,7 @@ def write_part(
     outcomes = scored.verdicts["outcome"]
     unusual = outcomes.filter(outcomes != "ok")
     counts = {"ok": len(outcomes) - len(unusual), **dict(unusual.value_counts().rows())}
+    found = [*found, *scored.members]
     receipt = Receipt(len(outcomes), scored.filtered, scored.rejects.height, counts, input_columns, found, kept)
     keys = pl.int_range(number.first_key, number.first_key + len(outcomes), eager=True).alias(ROW_KEY)
     frame = in_order(scored.verdicts.with_columns(keys), columns)

@@ -203,6 +203,18 @@ class Values:
         return Values(self.kind.replace(_CELLS, Kind.STRING), self.text) if self.has_cells else self
 
     @property
+    def text_as_cells(self) -> "Values":
+        return Values(self.kind.replace(Kind.STRING, Kind.CELL), self.text)
+
+    @property
+    def json_as_cells(self) -> "Values":
+        """Exports often hold a list or an object as JSON text. Such text is read as it would be from a CSV file."""
+        if not (is_text := self.is_kind(Kind.STRING)).any():
+            return self
+        rows = (is_text & self.text.str.contains(r"^\s*[\[{]")).arg_true()
+        return Values(self.kind.clone().scatter(rows, Kind.CELL), self.text) if len(rows) else self
+
+    @property
     def cells_typed(self) -> "Values":
         """Each cell as the number, boolean, array or object that it spells, or else as text."""
         # Caching `self` would make a cycle, and a batch's memory would wait for the garbage collector.

@@ -1,5 +1,6 @@
-"""Dates in a suite's SQL, and derived columns."""
+"""A suite's SQL: how its values are typed, dates, members and derived columns."""
 
+import re
 from datetime import UTC, date, datetime
 from pathlib import Path
 
@@ -83,7 +84,7 @@ def test_a_derived_column_keeps_its_type_and_serves_as_any_other(caplog):
     assert run.results.collect().select(*derive, "rule_r").rows() == [
         ("long", 23, date(2026, 3, 9), 1500, 5, T),
         ("short", 23, date(2026, 3, 9), 0.75, 1, F),
-        (None, 23, date(2026, 3, 9), None, 1, F),
+        (None, 23, date(2026, 3, 9), None, None, F),
     ]
     assert {value.value for value in run.summary().segments[0].values} == {"long", "short", None}
     assert "'size' is null on the rows where it cannot be evaluated: it compares text with a number" in caplog.text
@@ -154,4 +155,106 @@ def test_two_columns_of_times_are_put_in_order_as_times():
     pairs += [("b", "a"), (10, 9), ("2026-03-10", "1"), ("2026-03-10", "2026-03-11"), (None, "2026-03-11")]
     rows = [{"reply": "x", "ended": ended, "began": began} for ended, began in pairs]
     suite = {"rules": [{"name": "r", "check": "expr", "sql": "ended > began"}]}
-    assert evalbatch.score(rows, suite)["rule_r"].to_list() == [True] * 5 + [False] * 2
+    assert evalbatch.score(rows, suite)["rule_r"].to_list() == [True] * 4 + [False] * 3
+
+
+def from_csv(sql, text):
+    Path("log.csv").write_text(text)
+    run = evalbatch.run(one_rule({"check": "expr", "sql": sql}, input={"reply": "r"}), "log.csv")
+    return run.results.collect()["rule_r"].to_list()
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "if(tier = 'free', used <= cap, true)",
+        "used <= cap -- it's the limit",
+        "/* it's */ (used) <= (cap) or tier || '!' = 'pro!'",
+        "case tier when 'free' then used else '0' end <= coalesce(cap, 'none')",
+        "greatest(used, cap) = cap and tier <> ''",
+        "used between '0' and cap",
+        "used + cap <= '18'",
+        "array_length(list_filter([1], lambda each: used <= cap and tier = 'free')) = 1",
+    ],
+)
+def test_cells_are_typed_by_what_is_done_with_them(sql):
+    assert from_csv(sql, "r,tier,used,cap\na,free,10,9\na,free,8,10\na,free,#N/A,9\n") == [F, T, F]
+
+
+@pytest.mark.parametrize("sql", ["a <= b", "not a > b"])
+def test_what_cannot_be_ordered_fails_the_row(sql):
+    unordered = ["#N/A,5", "#N/A,#N/A", "n/a,n/a", "$10,$9", "01/04/2026,13/03/2026", "10 ms,9 ms", "5,none", "[1],[2]"]
+    ordered = ["apple,pear", "09:30,10:15", "2026-03,2026-04", "-10,9", "9007199254740992,9007199254740993"]
+    text = "r,a,b\n" + "".join(f"x,{pair}\n" for pair in unordered + ordered)
+    assert from_csv(sql, text) == [F] * len(unordered) + [T] * len(ordered)
+
+
+@pytest.mark.parametrize(
+    "sql", ["if(cap = 'none', true, used <= cap)", "cap = 'none' or used <= cap", "try_cast(cap as int) is null"]
+)
+def test_a_value_that_is_not_needed_fails_no_row(sql):
+    assert from_csv(sql, "r,used,cap\na,10,none\na,10,9\n") == [T, F]
+
+
+def test_codes_and_decimal_commas():
+    assert from_csv("a = b", "r,a,b\nx,007,7\nx,7.0,7\nx,7,seven\n") == [F, T, F]
+    assert from_csv("try_cast(a as double) > 2500 and length(a) = 7", "r;a\nx;2500,25\nx;2499,75\n") == [T, F]
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        {"rules": [{"name": "r", **ANY, "when": "big"}]},
+        {"rules": [{"name": "r", **ANY, "when": "big is not null and big"}]},
+        {"rules": [{"name": "r", "check": "length", "min": {"column": "half"}, "optional": True}]},
+        one_rule(ANY, input={"filter": "big"}),
+    ],
+)
+def test_a_derivation_that_cannot_be_evaluated_fails_the_row(use):
+    records = [{"reply": "abc", "n": n} for n in (5, "many")]
+    run = run_records({"derive": {"big": "n > 2", "half": "n / 2"}, **use}, records)
+    assert run.results.collect()["rule_r"].to_list() == [T, F]
+
+
+@pytest.mark.parametrize("sql", ["strptime(x, '%d/%m/%Y') > '2020-01-01'", "date(x, '%d/%m/%Y') > '2020-01-01'"])
+def test_a_time_in_another_form_fails_only_its_row(sql):
+    found = reasons({"check": "expr", "sql": sql}, ["a", "a"], x=["13/03/2026", "2026-03-13"])
+    assert found[0] is None
+    assert "x is not a time in the form '%d/%m/%Y'" in found[1]
+
+
+@pytest.mark.parametrize(
+    "sql",
+    ["exists (from read_csv('a.csv'))", "n in (from 'a.csv')", "(select 1) = 1", "n in (table a)", "n = any(from a)"],
+)
+def test_sql_reaches_no_file(sql):
+    Path("a.csv").write_text("n\n1\n")
+    with pytest.raises(evalbatch.SuiteError):
+        evalbatch.load_suite(one_rule({"check": "expr", "sql": sql}))
+
+
+@pytest.mark.parametrize("score", [run_records, lambda suite, rows: evalbatch.score(pl.DataFrame(rows), suite)])
+@pytest.mark.parametrize(
+    ("sql", "member"),
+    [
+        ("meta.eror is null", "meta.eror"),
+        ("meta->>'eror' is null", "meta.eror"),
+        ("array_length(list_filter(meta.steps, lambda s: s.eror = 'x')) = 0", "meta.steps[*].eror"),
+    ],
+)
+def test_a_member_that_no_record_has_is_a_mistake(sql, member, score):
+    rows = [{"reply": "a", "meta": {"error": None, "steps": [{"error": "y"}]}}]
+    with pytest.raises(evalbatch.InputError, match=re.escape(f"member '{member}'")):
+        score(one_rule({"check": "expr", "sql": sql}), rows)
+    score(one_rule({"check": "expr", "sql": sql}, input={"optional": [member]}), rows)
+    score(one_rule({"check": "expr", "sql": sql.replace("eror", "error")}), rows)
+
+
+def test_an_expression_on_each_turn_sees_its_own_conversation():
+    def chat(*texts):
+        return {"messages": [{"role": ("user", "assistant")[at % 2], "content": text} for at, text in enumerate(texts)]}
+
+    sql = "array_length(list_filter(messages, lambda m: m.text = reply)) = 1 and array_length(messages) < 5"
+    suite = one_rule({"check": "expr", "sql": sql, "every_turn": "assistant"}, input={"format": "messages"})
+    run = run_records(suite, [chat(*"abcb"), chat(*"abcd"), chat(*"abcdef"), chat(*"ba")])
+    assert run.results.collect()["rule_r"].to_list() == [F, T, F, T]

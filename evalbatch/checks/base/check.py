@@ -14,7 +14,7 @@ from pydantic import PlainValidator, ValidationInfo, WithJsonSchema, model_valid
 from evalbatch.checks.base.result import PASSED, Result
 from evalbatch.checks.base.turns import Turns
 from evalbatch.errors import choices_hint, nearest_choice
-from evalbatch.expressions.row_expression import RowExpression
+from evalbatch.expressions.formulas import Formula
 from evalbatch.options import NOT_EMPTY, ONE_OR_MORE, Column, JsonPath, Options, PerRow, Steps, problem_at
 from evalbatch.text.prepare import Step
 from evalbatch.values import exact
@@ -71,7 +71,7 @@ class Rows(Protocol):
     def shared(self, key: Hashable, make: Callable[[], Shared]) -> Shared: ...
     def as_python(self, places: pl.Series) -> Iterator[dict[str, Any]]: ...
     def look_up(self, target: Target, reading: ReadAs) -> Lookup: ...
-    def evaluate(self, sql: RowExpression, places: pl.Series | None, reply: Values | None) -> pl.DataFrame: ...
+    def evaluate(self, formula: Formula, places: pl.Series | None, reply: Values | None) -> pl.DataFrame: ...
 
 
 Roles = Annotated[list[Role], NOT_EMPTY, *ONE_OR_MORE]
