@@ -9,11 +9,10 @@ from evalbatch.drafting.columns import choose_columns
 from evalbatch.drafting.fields import fields_of
 from evalbatch.drafting.proposals import Proposal
 from evalbatch.drafting.questions import example, list_fields, question
-from evalbatch.drafting.rules import FINISHED_RULE, draft_rules, suggested_rules
+from evalbatch.drafting.rules import FINISHED_RULE, as_yaml, draft_rules, suggested_rules
 from evalbatch.drafting.sampling import Settings, read_documents
 from evalbatch.drafting.search import find_readings
 from evalbatch.drafting.trial import Trial, try_reading
-from evalbatch.drafting.yaml_text import as_yaml
 from evalbatch.errors import EvalbatchError, InputError
 from evalbatch.sources.formats import NOT_LOGS
 from evalbatch.store.files import refuse_to_replace, write_atomically

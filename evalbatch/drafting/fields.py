@@ -8,10 +8,11 @@ from functools import cached_property
 from itertools import islice
 from typing import Any
 
-from evalbatch.drafting.cells import as_envelope
 from evalbatch.drafting.names import Meaning, meaning_of
 from evalbatch.sources.calls.dialects import role_named, unwrapped
 from evalbatch.sources.calls.parsed import as_dict, as_list, dig, unquoted
+from evalbatch.sources.formats import fitting_formats
+from evalbatch.values import exact
 from evalbatch.values.paths import path_step
 
 _MAX_DEPTH = 8
@@ -20,6 +21,11 @@ _MAX_INNER_KEYS = 30
 _MAX_FIELDS = 2000
 _WORDS = re.compile(r"[^\W\d]\S*\s+\S*[^\W\d]|[\u0e00-\u0eff\u2e80-\ud7ff]{2}|^\s*[\[{]")
 _NUMBER_OR_ID = re.compile(r"[-+\d\s.,:%eTZ/]+|(?i:true|false)|(?=.*\d)[\w-]{16,}", re.ASCII)
+# Libraries put a reply under these keys.
+LIBRARY_KEYS = {"output", "generated_text", "text", "content"}
+# They use these too, but so does a model that was asked for JSON.
+_SHARED_KEYS = {"response", "answer", "result", "completion", "generation", "prediction"}
+_OBJECT = re.compile(r"""[A-Z]\w+\(\s*\w+=|content=['"\[].* \w+_\w+=""", re.DOTALL)
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,3 +134,33 @@ def share_of_ids(keys: Iterable[str]) -> float:
     some = list(islice(keys, _MAX_KEYS))
     are_ids = [bool(re.search(r"[\d?]", key)) or meaning_of((key,)) is Meaning.UNKNOWN for key in some]
     return sum(are_ids) / len(some)
+
+
+def as_envelope(value: Any) -> dict[str, Any] | None:
+    """The body, message or wrapper that a text spells in JSON. Any other JSON may be the reply itself."""
+    if not isinstance(value, str) or not value.startswith("{"):
+        return None
+    parsed = as_dict(exact.parse_or(value, None))
+    keys = parsed.keys()
+    is_body = fitting_formats(keys) or {"role", "content"} <= keys or dig(parsed, "choices", 0, "message")
+    return parsed if is_body or _is_wrapper(parsed) else None
+
+
+def _is_wrapper(parsed: dict[str, Any]) -> bool:
+    """A text that is alone, or beside the prompt or the facts of a call."""
+    texts = {key: text for key, text in parsed.items() if isinstance(text, str)}
+    if not any(key in LIBRARY_KEYS or (key in _SHARED_KEYS and " " in text) for key, text in texts.items()):
+        return False
+    is_about_a_call = any(key in ("model", "usage") or meaning_of((key,)) is Meaning.PROMPT for key in parsed)
+    return len(parsed) == 1 or is_about_a_call
+
+
+def is_printed_object(value: Any) -> bool:
+    """Whether a text is what a program made of an object, or of a list around one reply."""
+    if not isinstance(value, str):
+        return False
+    parsed = unquoted(value)
+    if isinstance(parsed, str):
+        return bool(_OBJECT.match(value))
+    only = parsed[0] if isinstance(parsed, list) and len(parsed) == 1 else None
+    return not exact.parses(value) or (isinstance(only, str) and " " in only) or _is_wrapper(as_dict(only))

@@ -4,8 +4,7 @@ import shlex
 from collections.abc import Collection
 from typing import Any
 
-from evalbatch.drafting.cells import is_printed_object
-from evalbatch.drafting.fields import Field, fields_of
+from evalbatch.drafting.fields import Field, fields_of, is_printed_object
 from evalbatch.drafting.proposals import Proposal
 from evalbatch.drafting.sampling import Documents, Settings
 from evalbatch.sources.calls.parsed import as_text

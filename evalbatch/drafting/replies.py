@@ -4,8 +4,7 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any
 
-from evalbatch.drafting.cells import LIBRARY_KEYS, is_printed_object
-from evalbatch.drafting.fields import Field, roles_in
+from evalbatch.drafting.fields import LIBRARY_KEYS, Field, is_printed_object, roles_in
 from evalbatch.drafting.names import (
     Meaning,
     is_an_answer,

@@ -1,5 +1,6 @@
 """The rules of a draft. They ask for the replies' form, and set no limit from what the sample happens to hold."""
 
+import json
 import re
 from collections import Counter
 from typing import Any
@@ -7,7 +8,6 @@ from typing import Any
 import polars as pl
 
 from evalbatch.drafting.fields import Field
-from evalbatch.drafting.yaml_text import as_yaml
 from evalbatch.sources.calls.facts import CALL_ENDINGS, NORMAL_ENDINGS
 from evalbatch.text.prepare import extract_json, strip_reasoning, unwrap_fence
 from evalbatch.values import exact
@@ -18,7 +18,7 @@ _TYPE_NAMES = {dict: "object", list: "array", str: "string", int: "number", floa
 # A table's reply is `ok` however its call ended, so a rule has to fail one that was cut off.
 FINISHED_RULE = (
     "- {name: finished, check: one_of, column: finish_reason, when: finish_reason is not null, ignore_case: true,"
-    f"\n     values: {as_yaml([*NORMAL_ENDINGS, *CALL_ENDINGS])}}}"
+    f"\n     values: [{', '.join([*NORMAL_ENDINGS, *CALL_ENDINGS])}]}}"
 )
 
 
@@ -93,3 +93,12 @@ def _json_rules(documents: list[Any], columns: dict[str, list[Any]]) -> list[str
             continue
         rules.append(f"# - {as_yaml(idea)}")
     return rules
+
+
+def as_yaml(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(as_yaml, value))}]"
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{as_yaml(key)}: {as_yaml(item)}' for key, item in value.items())}}}"
+    is_plain = isinstance(value, str) and re.fullmatch(r"(?!(?i:true|false|null)$)(?:[^\W\d]|/|\.\./)[\w./=-]*", value)
+    return value if is_plain else json.dumps(value, ensure_ascii=not str(value).isprintable())
