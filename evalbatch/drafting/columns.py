@@ -27,9 +27,9 @@ class ChosenColumns:
     has_ending: bool  # whether the column `finish_reason` says why each call of a table ended
 
 
-def choose_columns(reading: Proposal, scored: list[Field]) -> ChosenColumns:
+def choose_columns(proposal: Proposal, scored: list[Field]) -> ChosenColumns:
     """`scored` are the fields of the rows that the records become."""
-    settings, own = reading.settings, reading.fields
+    settings, own = proposal.settings, proposal.fields
     log_format = None if settings.keys() & {"reply", "messages"} else settings.get("format")
     has_own_ids = log_format in (None, "bodies")
     identifier = _guess_id([field for field in own if field.path != settings.get("reply")], not has_own_ids)
@@ -43,7 +43,7 @@ def choose_columns(reading: Proposal, scored: list[Field]) -> ChosenColumns:
     segments = _guess_segments(_outside(others, [field.path for field in shown]))
     names = _column_names(segments + shown, scored)
     lifted = {name: field.path for field, name in names.items() if len(field.keys) > 1}
-    ending = _guess_ending(reading.field, own) if reading.field else None
+    ending = _guess_ending(proposal.field, own) if proposal.field else None
     if ending and ending.path != "finish_reason":
         lifted["finish_reason"] = ending.path
     return ChosenColumns(

@@ -8,11 +8,11 @@ from evalbatch.arguments import Inputs, StrPath, as_patterns
 from evalbatch.drafting.columns import choose_columns
 from evalbatch.drafting.fields import fields_of
 from evalbatch.drafting.proposals import Proposal
-from evalbatch.drafting.questions import example, list_fields, question
+from evalbatch.drafting.questions import example, question
 from evalbatch.drafting.rules import FINISHED_RULE, as_yaml, draft_rules, suggested_rules
 from evalbatch.drafting.sampling import Settings, read_documents
-from evalbatch.drafting.search import find_readings
-from evalbatch.drafting.trial import Trial, try_reading
+from evalbatch.drafting.search import find_proposals
+from evalbatch.drafting.trial import Trial, try_out
 from evalbatch.errors import EvalbatchError, InputError
 from evalbatch.sources.formats import NOT_LOGS
 from evalbatch.store.files import refuse_to_replace, write_atomically
@@ -25,6 +25,8 @@ _FLAGS = {
     "reply": "--reply",
     "messages": "--reply",
     "file_type": "--file-type",
+    "group_by": "--group-by",
+    "roles": "--roles",
 }
 
 
@@ -36,50 +38,55 @@ def init(
     records: str | None = None,
     reply: str | None = None,
     file_type: str | None = None,
+    group_by: str | None = None,
+    roles: dict[str, str] | None = None,
     force: bool = False,
 ) -> str:
     """Write the suite, and return the lines that say what was found. `reply` may also be a transcript's path."""
     patterns, path = as_patterns(inputs), Path(out)
     refuse_to_replace(path, force)
     options = {"format": format, "records": records, "reply": reply, "file_type": file_type}
-    given = {key: value for key, value in options.items() if value is not None}
+    given = {
+        key: value for key, value in (options | {"group_by": group_by, "roles": roles}).items() if value is not None
+    }
     try:
-        reading, trial = _settle_reading(patterns, given)
+        proposal, trial = _settle(patterns, given)
     except EvalbatchError as error:
         # There is no suite yet, so its keys are this command's flags.
         message = str(error)
         for key, flag in _FLAGS.items():
             message = re.sub(rf"`input\.{key}`|^input\.{key}\b", flag, message)
         raise type(error)(message) from None
-    write_atomically(path, _suite_text(patterns, path, reading, trial).encode())
-    return _findings(reading.settings, trial, path)
+    write_atomically(path, _suite_text(patterns, path, proposal, trial).encode())
+    return _findings(proposal.settings, trial, path)
 
 
-def _settle_reading(patterns: list[str], given: Settings) -> tuple[Proposal, Trial]:
+def _settle(patterns: list[str], given: Settings) -> tuple[Proposal, Trial]:
     names_a_log = given.get("format", "table") not in NOT_LOGS
     if names_a_log and "reply" in given:
         raise EvalbatchError("A log format knows where its replies are. Pass only one of --format and --reply.")
-    source = ", ".join(patterns)
     documents = read_documents(given, patterns)
-    found = find_readings(documents, given)
+    found = find_proposals(documents, given)
     is_taken_on_trust = not found and (names_a_log or "reply" in given)
     if is_taken_on_trust:  # a path that is not among the fields may still be there, as `turns[-1]` is
         found = [Proposal(_as_settings(given), fields_of(documents.records), [])]
     if len(found) != 1 or not found[0].is_enough:
-        raise InputError(question(found, documents, given, source))
+        raise InputError(question(found, documents, given, patterns))
 
-    reading = found[0]
-    if documents.file.file_type:
-        reading.settings["file_type"] = documents.file.file_type
+    proposal = found[0]
+    if "filter" not in proposal.settings:
+        proposal.settings.update({key: given[key] for key in ("group_by", "roles") if key in given})
     try:
-        return reading, try_reading(reading, patterns, source)
+        return proposal, try_out(proposal, patterns)
     except InputError as error:
-        remedy = ["No suite was written."]
+        remedy = "No suite was written."
         if is_taken_on_trust:
-            remedy = ["Leave out --format."] if names_a_log else ["Its fields are:", *list_fields(documents)]
-        elif "records" in reading.settings and len(documents.records) > 1:
-            remedy = ["If some files hold no replies, name only the others."]
-        raise InputError(f"{error} " + "\n".join(remedy)) from None
+            unaided = {key: value for key, value in given.items() if key not in ("reply", "format")}
+            hints = question(find_proposals(documents, unaided), documents, unaided, patterns)
+            remedy = "Leave out --format." if names_a_log else hints
+        elif "records" in proposal.settings and len(documents.records) > 1:
+            remedy = "If some files hold no replies, name only the others."
+        raise InputError(f"{error} {remedy}") from None
 
 
 def _as_settings(given: Settings) -> Settings:
@@ -87,9 +94,9 @@ def _as_settings(given: Settings) -> Settings:
     return {"messages" if key == "reply" and is_transcript else key: value for key, value in given.items()}
 
 
-def _suite_text(patterns: list[str], path: Path, reading: Proposal, trial: Trial) -> str:
-    columns = choose_columns(reading, trial.fields)
-    settings = reading.settings | {
+def _suite_text(patterns: list[str], path: Path, proposal: Proposal, trial: Trial) -> str:
+    columns = choose_columns(proposal, trial.fields)
+    settings = proposal.settings | {
         key: value for key, value in (("id", columns.id), ("columns", columns.lifted)) if value
     }
     is_conversation = "messages" in settings

@@ -6,11 +6,13 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
+from types import UnionType
 from typing import Any
 
 from evalbatch.drafting.names import Meaning, meaning_of
-from evalbatch.sources.calls.dialects import role_named, unwrapped
-from evalbatch.sources.calls.parsed import as_dict, as_list, dig, unquoted
+from evalbatch.sources.calls.conversations import reply_place
+from evalbatch.sources.calls.dialects import parse_transcript, role_named, unwrapped
+from evalbatch.sources.calls.parsed import NotUnderstood, as_dict, as_list, as_text, dig, unquoted
 from evalbatch.sources.formats import fitting_formats
 from evalbatch.values import exact
 from evalbatch.values.paths import path_step
@@ -25,7 +27,13 @@ _NUMBER_OR_ID = re.compile(r"[-+\d\s.,:%eTZ/]+|(?i:true|false)|(?=.*\d)[\w-]{16,
 LIBRARY_KEYS = {"output", "generated_text", "text", "content"}
 # They use these too, but so does a model that was asked for JSON.
 _SHARED_KEYS = {"response", "answer", "result", "completion", "generation", "prediction"}
-_OBJECT = re.compile(r"""[A-Z]\w+\(\s*\w+=|content=['"\[].* \w+_\w+=""", re.DOTALL)
+# An object with one of these keys is about a call, and is not what the model wrote.
+_ENVELOPE_KEYS = {"status", "status_code", "statusCode", "headers", "usage", "error", "model", "role", "tokens"}
+_OF_A_CALL = re.compile(
+    r'(?i)"(?:(?:finish|stop)_?reason|tool_?calls|(?:input|output|prompt|completion)_?tokens)":'
+    r'|^\[\s*\{[^{}]*"type":\s*"(?:text|tool|thinking|output_|stream)'
+)
+_PRINTED = re.compile(r"""[A-Z]\w+\(\s*\w+=|content=['"\[].* \w+_\w+=""", re.DOTALL)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,19 +54,19 @@ class Field:
     def mostly(self, holds: Callable[[Any], object]) -> bool:
         return sum(bool(holds(value)) for value in self.present) * 2 > len(self.present)
 
-    def mostly_of(self, kind: type) -> bool:
+    def mostly_of(self, kind: type | UnionType) -> bool:
         return self.mostly(lambda value: isinstance(value, kind))
 
     @property
     def is_filled(self) -> bool:
         return len(self.present) * 2 > len(self.values)
 
-    @property
+    @cached_property
     def is_text(self) -> bool:
         """Texts, other than numbers, times and ids."""
         return self.mostly(lambda value: isinstance(value, str) and not _NUMBER_OR_ID.fullmatch(value[:100]))
 
-    @property
+    @cached_property
     def has_words(self) -> bool:
         return self.mostly(lambda value: isinstance(value, str) and _WORDS.search(value[:200]))
 
@@ -67,6 +75,15 @@ class Field:
         """Longer than a name, and more varied than a category."""
         is_long = self.mostly(lambda value: len(str(value).encode(errors="replace")) > 15)
         return self.has_words and is_long and len(set(map(str, self.present))) > min(len(self.present) // 3, 20)
+
+    @property
+    def repeats(self) -> bool:
+        return len(set(map(str, self.present))) < len(self.present)
+
+    @cached_property
+    def is_wrapped(self) -> bool:
+        """Whether its values are what a program made of a response, and more than the model's words."""
+        return not self.is_transcript and self.mostly(_is_wrapped)
 
     @cached_property
     def is_transcript(self) -> bool:
@@ -84,6 +101,19 @@ def roles_in(transcript: Any) -> list[str | None]:
     if not isinstance(turns, list):
         return []
     return [role_named(unwrapped(turn)[0]) for turn in turns if isinstance(turn, dict | list)]
+
+
+def replies_in(field: Field) -> list[Any]:
+    return list(map(_last_reply, field.values)) if field.is_transcript else field.values
+
+
+def _last_reply(transcript: Any) -> str | None:
+    try:
+        turns = parse_transcript(as_text(transcript) or "[]")
+    except NotUnderstood:
+        return None
+    place = reply_place(turns)
+    return None if place is None else turns[place].content
 
 
 def fields_of(records: list[dict[str, Any]], lists_may_grow: bool = False) -> list[Field]:
@@ -107,8 +137,8 @@ def _inside(field: Field, lists_may_grow: bool) -> Iterator[Field]:
 
 
 def _members(field: Field, most: int) -> Iterator[Field]:
-    holds_envelopes = field.mostly(as_envelope)
-    objects = [(holds_envelopes and as_envelope(value)) or as_dict(value) for value in field.values]
+    holds_envelopes = field.mostly(_as_envelope)
+    objects = [(holds_envelopes and _as_envelope(value)) or as_dict(value) for value in field.values]
     for key, _ in Counter(key for each in objects for key in each).most_common(most):
         path = (field.path + path_step(key)).removeprefix(".")
         yield Field(path, (*field.keys, key), [each.get(key) for each in objects], field.list_path)
@@ -120,13 +150,19 @@ def objects_in(field: Field) -> list[dict[str, Any]]:
 
 
 def rows_by_id(field: Field) -> list[dict[str, Any]]:
-    """Of a field of one document: its members, if they are objects that share keys, under names that mean nothing."""
+    """Of a field of one document: its members, if they are all alike, under names that mean nothing."""
     members = as_dict(field.values[0])
-    rows = [row for row in members.values() if isinstance(row, dict)]
-    if field.list_path or len(rows) < max(len(members), 2) or not set(rows[0]).intersection(*rows):
+    if field.list_path or not members or share_of_ids(members) <= 0.5:
         return []
-    indexed = [{"index": key, **row} for key, row in members.items()]
-    return indexed if share_of_ids(members) > 0.5 else []
+    values = Field("value", ("value",), list(members.values()))
+    if all(isinstance(row, dict) for row in values.values):
+        are_alike = len(members) > 1 and set(values.values[0]).intersection(*values.values)
+        return [{"index": key, **row} for key, row in members.items()] if are_alike else []
+    are_conversations = values.is_transcript and all(isinstance(each, list) for each in values.values)
+    are_texts = len(members) > 1 and all(isinstance(each, str) and " " in each for each in values.values)
+    is_plain_key = len(members) == 1 and not field.path  # such as `history`
+    rows = [{"index": key, "value": value} for key, value in members.items()]
+    return rows if (are_conversations or are_texts) and not is_plain_key else []
 
 
 def share_of_ids(keys: Iterable[str]) -> float:
@@ -136,17 +172,17 @@ def share_of_ids(keys: Iterable[str]) -> float:
     return sum(are_ids) / len(some)
 
 
-def as_envelope(value: Any) -> dict[str, Any] | None:
+def _as_envelope(value: Any) -> dict[str, Any] | None:
     """The body, message or wrapper that a text spells in JSON. Any other JSON may be the reply itself."""
     if not isinstance(value, str) or not value.startswith("{"):
         return None
     parsed = as_dict(exact.parse_or(value, None))
     keys = parsed.keys()
     is_body = fitting_formats(keys) or {"role", "content"} <= keys or dig(parsed, "choices", 0, "message")
-    return parsed if is_body or _is_wrapper(parsed) else None
+    return parsed if is_body or _wraps_a_text(parsed) else None
 
 
-def _is_wrapper(parsed: dict[str, Any]) -> bool:
+def _wraps_a_text(parsed: dict[str, Any]) -> bool:
     """A text that is alone, or beside the prompt or the facts of a call."""
     texts = {key: text for key, text in parsed.items() if isinstance(text, str)}
     if not any(key in LIBRARY_KEYS or (key in _SHARED_KEYS and " " in text) for key, text in texts.items()):
@@ -155,12 +191,12 @@ def _is_wrapper(parsed: dict[str, Any]) -> bool:
     return len(parsed) == 1 or is_about_a_call
 
 
-def is_printed_object(value: Any) -> bool:
-    """Whether a text is what a program made of an object, or of a list around one reply."""
+def _is_wrapped(value: Any) -> bool:
     if not isinstance(value, str):
-        return False
+        return isinstance(value, dict) and any(key in _ENVELOPE_KEYS or _OF_A_CALL.match(f'"{key}":') for key in value)
     parsed = unquoted(value)
     if isinstance(parsed, str):
-        return bool(_OBJECT.match(value))
+        return bool(_PRINTED.match(value))
     only = parsed[0] if isinstance(parsed, list) and len(parsed) == 1 else None
-    return not exact.parses(value) or (isinstance(only, str) and " " in only) or _is_wrapper(as_dict(only))
+    is_a_list_of_one = (isinstance(only, str) and " " in only) or _wraps_a_text(as_dict(only))
+    return is_a_list_of_one or not exact.parses(value) or bool(_OF_A_CALL.search(value))

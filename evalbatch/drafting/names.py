@@ -8,7 +8,8 @@ from enum import Enum, auto
 class Meaning(Enum):
     REPLY = auto()  # what a model wrote
     DOUBTFUL = auto()  # a reply's name with a word that casts doubt, as in `system_output` or `sample_response`
-    TEXT = auto()  # a text that anyone may have written, such as `answer` or `summary`
+    ANSWER = auto()  # a model's, or the expected one
+    TEXT = auto()  # a text that anyone may have written, such as `content` or `summary`
     PROMPT = auto()
     CONTEXT = auto()  # what else the model was given
     EXPECTED = auto()
@@ -37,7 +38,7 @@ _INSIDE_A_REPLY = _any_of("text content message value body turn part raw")
 _MAKER = _any_of("model llm ai ia ki bot chatbot agent rag modelo modele modell modello модели 模型 モデル 모델")
 _MODEL_FAMILY = _any_of("gpt chatgpt claude gemini gemma llama mistral mixtral qwen deepseek phi grok vicuna")
 _PROMPT = _any_of(
-    "prompt question query input instruction request user problem"
+    "prompt question q query input instruction request user problem"
     " pregunta frage pergunta domanda vraag pytanie вопрос 问题 输入 質問 入力 질문"
 )
 _CONTEXT = _any_of("system context source src document doc article passage retrieved retrieval chunk citation")
@@ -96,17 +97,13 @@ def meaning_of(keys: tuple[str, ...]) -> Meaning:
     if _REPLY.search(own) or _MODEL_FAMILY.match(own) or (is_a_models and (is_text or _INSIDE_A_REPLY.search(own))):
         return Meaning.REPLY
     if is_text:
-        return Meaning.TEXT
+        return Meaning.ANSWER if _ANSWER.search(own) else Meaning.TEXT
     return Meaning.PROMPT if own == "message" else Meaning.UNKNOWN
 
 
 def last_word(key: str) -> str:
     """Before any unit in brackets."""
     return words_of(key.partition("(")[0]).rpartition(" ")[2]
-
-
-def is_an_answer(key: str) -> bool:
-    return bool(_ANSWER.search(words_of(key)))
 
 
 def is_the_reply_itself(key: str) -> bool:

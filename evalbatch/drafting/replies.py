@@ -1,214 +1,192 @@
-"""Which fields of some records could hold the replies. docs/init.md states the rules."""
+"""Which fields of some records could hold the replies. docs/init.md gives the table in words."""
 
 from dataclasses import dataclass, replace
-from enum import IntEnum
-from typing import Any
+from typing import Any, NamedTuple
 
-from evalbatch.drafting.fields import LIBRARY_KEYS, Field, is_printed_object, roles_in
-from evalbatch.drafting.names import (
-    Meaning,
-    is_an_answer,
-    is_the_reply_itself,
-    last_word,
-    names_a_model,
-    tells_of_a_model,
-    tells_of_a_run,
-)
-from evalbatch.sources.calls.conversations import reply_place
-from evalbatch.sources.calls.dialects import parse_transcript, role_named
-from evalbatch.sources.calls.parsed import NotUnderstood, as_text, unquoted
-
-# An object with one of these keys is about a call, and is not what the model wrote.
-_ENVELOPE_KEYS = {"status", "status_code", "statusCode", "headers", "usage", "error", "model", "role", "tokens"}
-_ROLE_KEYS = ("role", "from", "speaker", "sender", "author", "type")
+from evalbatch.drafting import names
+from evalbatch.drafting.fields import LIBRARY_KEYS, Field, replies_in, roles_in
+from evalbatch.drafting.names import Meaning
+from evalbatch.sources.calls.parsed import unquoted
 
 
-class Rank(IntEnum):
-    POSSIBLE = 1  # nothing says that it is something else
-    NAMED = 2  # its name or its shape says that a model wrote it
+class Verdict(NamedTuple):
+    """Only the fields of the best rank count. One of them is taken if it is alone there, and is no question."""
+
+    is_first_rank: bool
+    asks: bool
+
+
+TAKE, ASK = Verdict(True, asks=False), Verdict(True, asks=True)
+TAKE_AS_SECOND, ASK_AS_SECOND = Verdict(False, asks=False), Verdict(False, asks=True)
+NEVER = None
+
+_ANY_NAME = "reply output answer text doubtful unknown"
+_WORDS = "prose words questions"
+_PLAIN = f"{_WORDS} word objects"
+
+# The first row that fits a field decides. It fits if the field has one of the names, one of the kinds of value,
+# and all the circumstances. `_name`, `_values`, `_neighbours` and `_place` define those words.
+_TABLE: list[tuple[str, str, str, Verdict | None]] = [
+    (_ANY_NAME, "conversations unanswered", "first_of_several", ASK_AS_SECOND),
+    (_ANY_NAME, "conversations", "", TAKE),
+    (_ANY_NAME, "unanswered", "", TAKE_AS_SECOND),  # it may be the request, with the reply in another field
+
+    ("reply output", _PLAIN, "in_steps", ASK_AS_SECOND),
+    ("reply output", _PLAIN, "sparse first_of_several", ASK_AS_SECOND),
+    ("reply output", "objects", "sparse nested", NEVER),
+    ("reply output", _PLAIN, "sparse", TAKE_AS_SECOND),
+    ("reply output", _PLAIN, "first_of_several", ASK),
+    ("output", _PLAIN, "alpaca no_run", ASK),  # Alpaca's data sets have the expected answer in `output`
+    ("reply output", _PLAIN, "", TAKE),
+    ("reply output", "numbers", "expected filled single", TAKE),  # otherwise more likely a count or a code
+    ("reply", "numbers", "default_column", TAKE),
+    # These are no use as replies, but must not hand their place to the expected answers.
+    ("reply output", "numbers nothing", "top", ASK_AS_SECOND),
+    ("reply output answer text", "wrappers", "", ASK_AS_SECOND),
+    ("about_a_reply", "word", "", ASK_AS_SECOND),
+    ("doubtful", _WORDS, "", ASK),
+    ("doubtful", "word", "", ASK_AS_SECOND),
+
+    # Prose that may be another model's reply, or the whole text that a short answer was cut from.
+    ("unknown", "prose", "top single model_column", ASK),
+    ("unknown", "prose", "top single alpaca", ASK),
+    ("unknown text", "prose", "top single prompt short_reply", ASK),
+
+    ("answer text", _WORDS, "first_of_several", ASK_AS_SECOND),
+    ("answer", f"{_WORDS} word numbers", "expected single", TAKE_AS_SECOND),
+    ("answer", _WORDS, "run", TAKE_AS_SECOND),  # a bare `question, answer` is as often a data set
+    ("text", _WORDS, "prompt", TAKE_AS_SECOND),
+    ("text", "questions", "", NEVER),
+    ("text", _WORDS, "context expected", TAKE_AS_SECOND),  # and so is a bare `article, summary`
+    ("text", _WORDS, "context run", TAKE_AS_SECOND),
+    ("text", _WORDS, "label", ASK_AS_SECOND),  # in `text, label`, the text is what was labelled
+    ("text", _WORDS, "model", TAKE_AS_SECOND),
+    ("text", _WORDS, "only_ids", TAKE_AS_SECOND),
+    ("answer text", _WORDS, "", ASK_AS_SECOND),
+    ("unknown", "prose", "", ASK_AS_SECOND),
+    ("detail", "prose", "top no_expected", ASK_AS_SECOND),  # such as `llm`, beside an `answer` that is the expected one
+]  # fmt: skip
 
 
 @dataclass(frozen=True)
 class Candidate:
     field: Field
-    rank: Rank
-    is_enough: bool  # whether it can be taken without asking, if it has no rival
+    verdict: Verdict
 
 
 def best_candidates(fields: list[Field]) -> list[Candidate]:
-    has_expected = _has_expected(fields)
-    found = [each for field in fields if (each := _candidate(field, fields, has_expected))]
+    neighbours = _neighbours(fields)
+    found = [Candidate(field, verdict) for field in fields if (verdict := _verdict(field, fields, neighbours))]
     found = _without_copies(_innermost(found))
-    best = max((each.rank for each in found), default=None)
-    chosen = [each for each in found if each.rank is best]
-    if len(chosen) == 1 and _may_have_rivals(chosen[0].field, fields):
-        unnamed = [each for each in found if each.field.meaning in (Meaning.UNKNOWN, Meaning.TEXT)]
-        chosen += [each for each in unnamed if _is_rival(each, chosen[0])]
-    return chosen
+    return [each for each in found if each.verdict.is_first_rank] or found
 
 
-def _may_have_rivals(reply: Field, fields: list[Field]) -> bool:
-    """Whether prose beside it may be another model's reply, or the whole text that a short answer was cut from."""
-    is_cut_out = not reply.has_words and any(field.meaning is Meaning.PROMPT for field in fields)
-    return is_cut_out or names_a_model(reply.keys[-1]) or _is_beside_an_instruction(reply, fields)
-
-
-def _is_rival(other: Candidate, chosen: Candidate) -> bool:
-    field = other.field
-    if field.meaning is Meaning.TEXT and (chosen.field.has_words or is_an_answer(field.keys[-1])):
-        return False
-    return other is not chosen and len(field.keys) == 1 and field.list_path is None
-
-
-def _is_beside_an_instruction(reply: Field, fields: list[Field]) -> bool:
-    """Data sets in Alpaca's layout have the expected answer in `output`."""
-    has_instruction = any(field.path == "instruction" for field in fields)
-    return reply.path == "output" and has_instruction and not _has_expected(fields)
-
-
-def _is_alpacas(reply: Field, fields: list[Field]) -> bool:
-    return _is_beside_an_instruction(reply, fields) and not _come_from_a_run(fields)
-
-
-def _has_expected(fields: list[Field]) -> bool:
-    return any(field.meaning is Meaning.EXPECTED and field.present for field in fields)
-
-
-def _come_from_a_run(fields: list[Field]) -> bool:
-    """Whether the records say that a model was called, as those of a data set do not."""
-    return any(tells_of_a_run(field.keys[-1]) for field in fields)
-
-
-def _candidate(field: Field, fields: list[Field], has_expected: bool) -> Candidate | None:
+def _verdict(field: Field, fields: list[Field], neighbours: set[str]) -> Verdict | None:
     if field.meaning in (Meaning.PROMPT, Meaning.CONTEXT, Meaning.EXPECTED):
-        return None
-    if field.is_transcript and field.meaning is not Meaning.DETAIL:
-        return _transcript(field)
-    if field.mostly_of(list):
-        return None  # its first element is a field too
-    is_alone = field.list_path is None and not (field.keys[1:] and speaker_field(field, fields))
-    is_alone = is_alone and not field.mostly(is_printed_object)
-    if field.meaning is Meaning.REPLY:
-        if _holds_replies(field, has_expected):
-            is_named = field.is_filled and not _is_in_a_list_of_others(field, fields)
-            is_enough = is_alone and not _has_several_in_a_cell(field) and not _is_alpacas(field, fields)
-            return Candidate(field, Rank.NAMED if is_named else Rank.POSSIBLE, is_enough)
-        # An empty column of replies, say, must not hand its place to the expected answers.
-        may_be_meant = field.is_text or (len(field.keys) == 1 and is_the_reply_itself(field.keys[0]))
-        return Candidate(field, Rank.POSSIBLE, False) if may_be_meant else None
-    if field.meaning is Meaning.DOUBTFUL and field.is_text:
-        return Candidate(field, Rank.NAMED if field.has_words else Rank.POSSIBLE, False)
-    if field.meaning is Meaning.TEXT:
-        is_answer = is_an_answer(last_word(field.keys[-1]))
-        # A short `answer` is usually the expected one, unless that has a column of its own.
-        if field.has_words or (is_answer and has_expected and field.present and not field.mostly_of(dict)):
-            return Candidate(field, Rank.POSSIBLE, is_alone and _is_a_models(field, fields))
-    # With no column of expected answers, `answer` may be that, and the reply may go by any name.
-    may_be_a_reply = field.meaning is not Meaning.DETAIL or (not has_expected and len(field.keys) == 1)
-    return Candidate(field, Rank.POSSIBLE, False) if may_be_a_reply and field.is_prose else None
+        return NEVER
+    name, values, circumstances = _name(field), _values(field), neighbours | _place(field, fields)
+    for for_names, for_values, needs, verdict in _TABLE:
+        if name in for_names.split() and values in for_values.split() and circumstances.issuperset(needs.split()):
+            return verdict
+    return NEVER
 
 
-def _transcript(field: Field) -> Candidate | None:
-    if not any(set(roles_in(value)) - {"system", "user"} for value in field.present):
-        return None
-    # One that ends on the user's turn may be the request, with the reply in another field.
-    is_answered = field.mostly(lambda value: roles_in(value)[-1:] != ["user"])
-    is_alone = field.list_path is None
-    return Candidate(field, Rank.NAMED if is_answered and is_alone else Rank.POSSIBLE, is_alone)
+def _name(field: Field) -> str:
+    """Its `Meaning` in small letters, or a finer one."""
+    if field.path == "output":
+        return "output"
+    is_about_it = not (field.has_words or field.is_transcript or names.is_the_reply_itself(field.keys[-1]))
+    if field.meaning in (Meaning.REPLY, Meaning.ANSWER) and is_about_it:
+        return "about_a_reply"
+    return field.meaning.name.lower()
 
 
-def _holds_replies(field: Field, has_expected: bool) -> bool:
-    """Whether the values of a field with a reply's name bear that name out."""
-    if field.has_words:
-        return True
-    if not field.present or not is_the_reply_itself(field.keys[-1]):
-        return False
-    if field.is_text:
-        return True
-    if field.keys[1:] and not field.is_filled:
-        return False
-    if field.mostly_of(dict):
-        return not field.mostly(lambda value: isinstance(value, dict) and value.keys() & _ENVELOPE_KEYS)
-    # A number beside the expected one is a result. Elsewhere it is more likely a count or a code.
-    return has_expected or field.path == "reply"
+def _values(field: Field) -> str:
+    if field.is_transcript:
+        if not any(set(roles_in(value)) - {"system", "user"} for value in field.present):
+            return "requests"
+        return "conversations" if field.mostly(lambda value: roles_in(value)[-1:] != ["user"]) else "unanswered"
+    kinds = {
+        "nothing": not field.present,
+        "lists": field.mostly_of(list),  # whose first element is a field too
+        "wrappers": field.is_wrapped,
+        "objects": field.mostly_of(dict),
+        "questions": field.mostly(lambda value: isinstance(value, str) and value.rstrip().endswith(("?", "？"))),
+        "prose": field.is_prose,
+        "words": field.has_words,
+        "word": field.is_text,
+    }
+    return next((kind for kind, fits in kinds.items() if fits), "numbers")
 
 
-def _has_several_in_a_cell(field: Field) -> bool:
-    """A list under `responses` is a list of replies. Under `response` it is a reply in JSON."""
-    return last_word(field.keys[-1]).endswith("s") and field.mostly(lambda value: isinstance(unquoted(value), list))
+def _neighbours(fields: list[Field]) -> set[str]:
+    """What else the records hold."""
+    meanings = {field.meaning for field in fields}
+    keys = [field.keys[-1] for field in fields if not field.mostly_of(dict)]
+    replies = [field for field in fields if field.meaning is Meaning.REPLY and field.is_filled and field.is_text]
+    has_expected = any(field.meaning is Meaning.EXPECTED and field.present for field in fields)
+    has_run = any(names.tells_of_a_run(field.keys[-1]) for field in fields)
+    facts = {
+        "prompt": Meaning.PROMPT in meanings,
+        "context": Meaning.CONTEXT in meanings,
+        "expected": has_expected,
+        "no_expected": not has_expected,
+        "label": any(names.last_word(key) == "label" for key in keys),
+        "run": has_run,
+        "no_run": not has_run,
+        "model": any(field.meaning is Meaning.DETAIL and names.tells_of_a_model(field.keys[-1]) for field in fields),
+        "only_ids": sum(names.last_word(key) != "id" for key in keys) == 1,
+        "alpaca": {"instruction", "output"} <= set(keys) and not has_expected,
+        "model_column": any(names.names_a_model(field.keys[-1]) for field in replies),
+        "short_reply": bool(replies) and not any(field.has_words for field in replies),
+    }
+    return {fact for fact, holds in facts.items() if holds}
 
 
-def _is_a_models(text: Field, fields: list[Field]) -> bool:
-    """Whether an `answer` or a `text` is a reply, and not part of a data set such as `question, answer`."""
-    others = [field for field in fields if field is not text and not text.is_inside(field)]
-    if is_an_answer(text.keys[-1]):
-        return _has_expected(others) or _come_from_a_run(others)
-    meanings = {field.meaning for field in others}
-    if speaker_field(text, fields) or Meaning.PROMPT in meanings:
-        return True
-    if Meaning.CONTEXT in meanings:  # as in `article, summary`
-        return _has_expected(others) or _come_from_a_run(others)
-    if Meaning.EXPECTED in meanings:
-        return False
-    details = [field.keys[-1] for field in others if field.meaning is Meaning.DETAIL]
-    return any(map(tells_of_a_model, details)) or all(last_word(field.keys[-1]) == "id" for field in others)
-
-
-def _is_in_a_list_of_others(field: Field, fields: list[Field]) -> bool:
-    """As `steps[0].output` is, unlike `responses[0].text`."""
-    holder = next((each for each in fields if each.path == field.list_path), None)
-    return holder is not None and holder.meaning is not Meaning.REPLY and holder.keys[-1] != "choices"
-
-
-def speaker_field(reply: Field, fields: list[Field]) -> Field | None:
-    """Where each record is one turn of a conversation, the field that says whose."""
-    for field in fields if reply.meaning is Meaning.TEXT or len(reply.keys) > 1 else ():
-        is_a_role = field.keys[:-1] == reply.keys[:-1] and field.keys[-1].lower() in _ROLE_KEYS
-        if is_a_role and {"user", "assistant"} <= {role_named(as_text(value)) for value in field.present}:
-            return field
-    return None
+def _place(field: Field, fields: list[Field]) -> set[str]:
+    holder = next((each for each in fields if each.path == field.list_path), None) if field.list_path else None
+    # A list under `responses` is a list of replies. Under `response` it is one reply in JSON.
+    is_plural = names.last_word(field.keys[-1]).endswith("s") and not field.is_transcript
+    has_several = holder or (is_plural and field.mostly(lambda value: isinstance(unquoted(value), list)))
+    place = {
+        "top" if len(field.keys) == 1 else "nested",
+        "filled" if field.is_filled else "sparse",
+        "first_of_several" if has_several else "single",
+    }
+    if holder and holder.meaning is not Meaning.REPLY and holder.keys[-1] != "choices":
+        place.add("in_steps")  # as `steps[0].output` is, unlike `responses[0].text`
+    return place | {"default_column"} if field.path == "reply" else place
 
 
 def _innermost(found: list[Candidate]) -> list[Candidate]:
-    """An object gives way to a named reply inside it. Any other text inside it is its rival."""
-    for outer in [each for each in found if each.field.meaning is Meaning.REPLY]:
+    """An object gives way to a named reply inside it. Any other text inside it has at least its rank."""
+    for outer in [each for each in found if each.field.meaning is Meaning.REPLY or each.field.is_wrapped]:
         inner = [each for each in found if each.field.is_inside(outer.field)]
         rest = [each for each in found if each not in inner]
-        named = [
-            each.field.keys[-1] for each in inner if each.field.meaning is Meaning.REPLY or each.field.is_transcript
-        ]
-        texts = [value for value in outer.field.present if isinstance(value, str)]
-        is_a_librarys = bool(LIBRARY_KEYS.intersection(named)) or any(each.field.is_transcript for each in inner)
+        named = [each.field for each in inner if each.field.meaning is Meaning.REPLY or each.field.is_transcript]
+        is_a_librarys = any(field.keys[-1] in LIBRARY_KEYS or field.is_transcript for field in named)
         # A model may have written JSON such as {"answer": ...} itself.
+        texts = [value for value in outer.field.present if isinstance(value, str)]
         may_be_the_reply = any(text[0] != "{" for text in texts) or (bool(texts) and not is_a_librarys)
-        if outer.field.path == "reply" and not LIBRARY_KEYS.intersection(named):
+        if outer.field.path == "reply" and not is_a_librarys and not outer.field.is_wrapped:
             found = rest  # `run` reads this column whole, unaided
-        elif named and not may_be_the_reply:
+        elif inner and (outer.field.is_wrapped or (named and not may_be_the_reply)):
             found = [each for each in found if each is not outer]
-        else:
-            found = rest + [replace(each, rank=max(each.rank, outer.rank)) for each in inner]
+        elif outer.verdict.is_first_rank:
+            found = rest + [replace(each, verdict=each.verdict._replace(is_first_rank=True)) for each in inner]
     return found
 
 
 def _without_copies(found: list[Candidate]) -> list[Candidate]:
     """Of fields that hold the same replies, a transcript says the most, and then the best named."""
+
+    def worth(each: Candidate) -> tuple[bool, ...]:
+        return each.field.is_transcript, each.verdict.is_first_rank, not each.verdict.asks
+
     kept: list[tuple[Candidate, list[Any]]] = []
-    for each in sorted(found, key=lambda each: (not each.field.is_transcript, -each.rank, not each.is_enough)):
+    for each in sorted(found, key=worth, reverse=True):
         replies = replies_in(each.field)
         # Under the same key they are different records, which happen to agree.
         if not any(replies == seen and each.field.keys[-1] != other.field.keys[-1] for other, seen in kept):
             kept.append((each, replies))
     return [each for each in found if any(each is other for other, _ in kept)]
-
-
-def replies_in(field: Field) -> list[Any]:
-    return list(map(_last_reply, field.values)) if field.is_transcript else field.values
-
-
-def _last_reply(transcript: Any) -> str | None:
-    try:
-        turns = parse_transcript(as_text(transcript) or "[]")
-    except NotUnderstood:
-        return None
-    place = reply_place(turns)
-    return None if place is None else turns[place].content

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
@@ -9,8 +10,8 @@ from typing import Any
 import polars as pl
 import pydantic_core
 
-from evalbatch.drafting.fields import share_of_ids
-from evalbatch.errors import InputError
+from evalbatch.drafting.fields import Field, share_of_ids
+from evalbatch.errors import EvalbatchError, InputError
 from evalbatch.sources.calls.parsed import dig
 from evalbatch.sources.files.input_file import InputFile
 from evalbatch.sources.files.json_cursor import end_of_value
@@ -30,7 +31,7 @@ Record = dict[str, Any]
 
 SAMPLE_ROWS = 1000
 _SAMPLE_FILES = 50
-_SAMPLE_BYTES = 16 * 2**20
+SAMPLE_BYTES = 16 * 2**20
 _STEP_BYTES = 2**20
 _SURVEYED_BYTES = 4 * 2**20
 _NEVER_CUT = 2**60
@@ -46,7 +47,7 @@ def trial_suite(settings: Settings, show: Sequence[str] = ()) -> Suite:
     return load_suite({"input": settings, "show": list(show), "rules": [{"name": "any", "check": "json"}]})
 
 
-def read_sample(suite: Suite, files: list[InputFile], size: int = _SAMPLE_BYTES) -> Sample:
+def read_sample(suite: Suite, files: list[InputFile], size: int = SAMPLE_BYTES) -> Sample:
     """The start of each of some files, spread over all of them."""
     files = [file for file in files if file.size] or files  # `run` warns of the empty ones
     chosen = files[:: (len(files) - 1) // _SAMPLE_FILES + 1]
@@ -72,6 +73,7 @@ class Documents:
     records: list[Record]
     file: InputFile  # the largest
     pieces: list[Piece]
+    has_one_a_file: bool = True
     are_cut: bool = False  # whether they are only the start of documents too large to read here
 
     @property
@@ -82,14 +84,17 @@ class Documents:
 
 def read_documents(given: Settings, patterns: list[str]) -> Documents:
     trial_suite({"format": given.get("format", "table")})  # refuses a misspelt one
-    suite = trial_suite(given | {"format": "table"})
+    suite = trial_suite({key: given[key] for key in ("records", "file_type") if key in given})
     files = input_files(suite, patterns)
     documents = _documents(suite, files, patterns)
-    has_one_each = documents.file.is_json and len(documents.records) <= len(files)
-    may_be_frames = has_one_each and not given.keys() & {"records", "file_type"}
+    if documents.file.kind in ("csv", "xlsx") and "reply" not in given and _has_no_header(documents.records):
+        raise InputError(
+            f"{documents.file.label} has no header: its first row holds values, and not the names of its columns."
+            " Add a first row that names them, such as `prompt,reply`."
+        )
+    may_be_frames = documents.file.is_json and documents.has_one_a_file and not given.keys() & {"records", "file_type"}
     if may_be_frames and all(_is_labelled_frame(each, documents.are_cut) for each in documents.records):
-        packing = PurePosixPath(documents.file.label).suffix if documents.file.compression else ""
-        return read_documents(given | {"file_type": f"pandas{packing}"}, patterns)
+        return read_documents(given | {"file_type": f"pandas{_packing(documents.file)}"}, patterns)
     # A tool's folder also holds manifests and scores, which may well outnumber its calls.
     log_format = recognise_format({key for record in documents.records for key in record})
     if log_format and (skip := FORMATS[log_format].not_replies):
@@ -97,6 +102,23 @@ def read_documents(given: Settings, patterns: list[str]) -> Documents:
         if 0 < len(kept) < len(files):
             return _documents(suite, kept, patterns)
     return documents
+
+
+def _has_no_header(records: list[Record]) -> bool:
+    """Whether most of the names are numbers, times or sentences, or stand again among their own values."""
+    names = list(records[0])
+    if names == [str(place) for place in range(len(names))]:
+        return False  # as pandas numbers its columns
+    like_values = [
+        name
+        for name in names
+        if not Field(name, (name,), [name]).is_text
+        or (len(name.split()) > 3 and name.endswith((".", "?", "!")))
+        or len(name) > 80
+        or name.startswith(("{", "["))
+        or any(record.get(name) == name for record in records)
+    ]
+    return len(like_values) * 2 >= len(names) and not any(name.lower() in ("reply", "response") for name in names)
 
 
 def _is_labelled_frame(document: Record, is_cut: bool) -> bool:
@@ -130,11 +152,31 @@ def _documents(suite: Suite, files: list[InputFile], patterns: list[str]) -> Doc
             parsed = [exact.parse_or(text, None) for text in run["raw"].gather(rows)]
             records += [each for each in parsed if isinstance(each, dict)]
     if not records:
-        problems = to_table(pieces[:1]).origin["problem"].drop_nulls().to_list() if pieces else []
-        is_untyped = problems and largest.suffix not in (".json", ".jsonl") and largest.is_json
-        hint = " If it is CSV, pass --file-type csv." if is_untyped and not suite.input.file_type else ""
-        raise InputError(f"No readable record in {', '.join(patterns)}: {[*problems, 'it is empty'][0]}.{hint}")
-    return Documents(records, largest, pieces)
+        raise InputError(f"No readable record in {', '.join(patterns)}: {_why_unreadable(largest, pieces, patterns)}")
+    return Documents(records, largest, pieces, has_one_a_file=len(records) <= len(files))
+
+
+def _why_unreadable(file: InputFile, pieces: list[Piece], patterns: list[str]) -> str:
+    rejects = to_table(pieces[:1]).origin.drop_nulls("problem") if pieces else pl.DataFrame()
+    if rejects.is_empty():
+        return "it is empty."
+    problem, line = rejects.select("problem", "raw").row(0)
+    if re.match(r'\s*"[\[{]', line or "") and exact.parses(line):
+        return "its JSON was encoded twice, so that all of it is one string. Decode it once, as `jq -r .` does."
+    if not file.is_json or re.match(r'\s*(?:\{|\[\s*[\[{"])', line or ""):
+        return f"{problem}."
+    with suppress(EvalbatchError):
+        as_csv = read_documents({"file_type": f"csv{_packing(file)}"}, patterns)
+        if len(as_csv.records[0]) > 1 and all(len(name.split()) <= 4 for name in as_csv.records[0]):
+            return f"it is CSV, which its name does not say. Pass --file-type {as_csv.file.file_type}."
+    return (
+        "it is plain text, and neither JSON nor CSV with a header."
+        " Save each reply as a line of JSON, or as a row of CSV under a header."
+    )
+
+
+def _packing(file: InputFile) -> str:
+    return PurePosixPath(file.label).suffix if file.compression else ""
 
 
 def python_columns(columns: dict[str, pl.Series], rows: pl.Series) -> dict[str, list[Any]]:
@@ -146,9 +188,9 @@ def _start_of_large_document(file: InputFile) -> Record | None:
     if not file.is_json or file.suffix == ".pandas":
         return None
     with file.open() as stream:
-        head = stream.read(_SAMPLE_BYTES)
+        head = stream.read(SAMPLE_BYTES)
     text = head.decode("utf-8-sig", "ignore").lstrip()
-    if len(head) < _SAMPLE_BYTES or text[:1] != "{" or end_of_value(text):
+    if len(head) < SAMPLE_BYTES or text[:1] != "{" or end_of_value(text):
         return None
     try:
         start: Record = pydantic_core.from_json(text[:_SURVEYED_BYTES], allow_partial=True)

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import polars as pl
 
 from evalbatch.drafting.fields import Field, fields_of
-from evalbatch.drafting.proposals import Proposal
-from evalbatch.drafting.sampling import SAMPLE_ROWS, python_columns, read_sample, trial_suite
-from evalbatch.errors import InputError
+from evalbatch.drafting.proposals import USE_A_FUNCTION, Proposal
+from evalbatch.drafting.sampling import SAMPLE_BYTES, SAMPLE_ROWS, python_columns, read_sample, trial_suite
+from evalbatch.errors import EvalbatchError, InputError
 from evalbatch.scoring.records import Records, to_records
+from evalbatch.sources.calls.parsed import as_text
 from evalbatch.suite.files import input_files
 from evalbatch.values.column import Values
 from evalbatch.words import plural
@@ -23,13 +24,14 @@ class Trial:
     fields: list[Field]  # of the rows of those replies
 
 
-def try_reading(reading: Proposal, patterns: list[str], source: str) -> Trial:
-    suite = trial_suite(reading.settings, show=["prompt"])
-    sample = read_sample(suite, input_files(suite, patterns))
+def try_out(proposal: Proposal, patterns: list[str], size: int = SAMPLE_BYTES) -> Trial:
+    source = ", ".join(patterns)
+    suite = trial_suite(proposal.settings, show=["prompt"])
+    sample = read_sample(suite, input_files(suite, patterns), size)
     if not sample.pieces:
         raise InputError(f"There is no record in {source}.")
     read = to_records(sample.pieces, suite)
-    records = _scored(read, reading, suite.input.unique_columns)
+    records = _scored(read, proposal, suite.input.unique_columns)
     core, left_out = records.core, read.not_calls + read.core.height - records.core.height
 
     where = source if sample.is_whole else f"the start of {source}"
@@ -37,6 +39,7 @@ def try_reading(reading: Proposal, patterns: list[str], source: str) -> Trial:
     if core.is_empty():
         raise InputError(
             f"Read as {suite.input.format}, {where} has {plural(left_out, 'record')} and no model call among them."
+            f" If it logs them in a way of its own: {USE_A_FUNCTION[0].lower()}{USE_A_FUNCTION[1:]}"
         )
     if problems.height * 2 > core.height:
         file, line, problem = problems.select("source_file", "source_line", "problem").row(0)
@@ -55,10 +58,18 @@ def try_reading(reading: Proposal, patterns: list[str], source: str) -> Trial:
     return Trial(core["outcome"], sample.is_whole, left_out, core["reply"].gather(rows), fields)
 
 
-def _scored(records: Records, reading: Proposal, unique: list[str]) -> Records:
+def works(proposal: Proposal, patterns: list[str]) -> bool:
+    try:
+        return not try_out(proposal, patterns, SAMPLE_BYTES // 16).replies.is_empty()
+    except EvalbatchError:
+        return False
+
+
+def _scored(records: Records, proposal: Proposal, unique: list[str]) -> Records:
     """Without the rows that `input.filter` and `input.unique` leave out."""
     keep = records.core.select(unique or "id").to_struct().is_first_distinct() | (not unique)
-    if reading.speakers:
-        column, names = reading.speakers
-        keep &= Values.of(records.columns[column]).text.is_in(names).fill_null(False)
+    if proposal.speakers:
+        field, roles = proposal.speakers
+        names = [as_text(name) for name, role in roles.items() if role == "assistant"]
+        keep &= Values.of(records.columns[field.keys[0]]).text.is_in(names).fill_null(False)
     return records.filter(keep | records.core["problem"].is_not_null())

@@ -1,0 +1,99 @@
+"""Records that are less than an exchange: the turns of a conversation, or the events of a program."""
+
+import re
+from typing import Any, NamedTuple
+
+from evalbatch.drafting.fields import Field
+from evalbatch.drafting.names import Meaning, last_word, meaning_of, words_of
+from evalbatch.sources.calls.dialects import role_named
+from evalbatch.sources.calls.parsed import as_text
+from evalbatch.words import first_few
+
+_SPEAKER = re.compile(r"(?:.* )?(?:role|speaker|sender(?: type)?|direction)|from|(?:is|from) (?:user|human|bot|ai)")
+_MAYBE_SPEAKER = re.compile(r"author|source|who|actor|name|(?:.* )?(?:type|kind)")
+_KIND = re.compile(r"(?:.* )?(?:type|kind|event)|event name|action")
+_WORDS_OF_A_TURN = ("content", "text", "message", "msg", "value", "body", "utterance")
+_CONVERSATION = re.compile(r"(?:conversation|conv|session|thread|chat|dialog|dialogue|trace)(?: id| uuid)?")
+_MOST_KINDS = 20
+
+
+class Speakers(NamedTuple):
+    field: Field
+    roles: dict[Any, str | None]  # of each of its values; None where that is not known
+
+    @property
+    def unknown(self) -> list[str]:
+        return [str(as_text(name)) for name, role in self.roles.items() if role is None]
+
+
+def _few_values(field: Field) -> list[Any]:
+    """The values of a field that sorts the records into a few kinds, or else none."""
+    if "[0]" in field.path or not all(type(value) in (str, bool) and len(str(value)) <= 50 for value in field.present):
+        return []
+    distinct = list(dict.fromkeys(field.present))
+    return distinct if 2 <= len(distinct) <= _MOST_KINDS else []
+
+
+def _role_of(name: str, given: dict[str, str]) -> str | None:
+    by_meaning = {Meaning.PROMPT: "user", Meaning.REPLY: "assistant", Meaning.ANSWER: "assistant"}
+    guess = by_meaning.get(meaning_of((name,))) if name.isalpha() and name.lower() != "message" else None
+    return given.get(name) or role_named(name) or guess or given.get("*")
+
+
+def find_speakers(fields: list[Field], given_roles: dict[str, str]) -> Speakers | None:
+    """Where each record is one turn, the field that says whose."""
+    own = [field.meaning for field in fields if field.is_filled and field.has_words and len(field.keys) == 1]
+    if Meaning.REPLY in own or any(field.is_transcript and field.is_filled for field in fields):
+        return None
+    is_an_exchange = Meaning.PROMPT in own and (Meaning.ANSWER in own or Meaning.TEXT in own)
+    found = []
+    for field in fields:
+        key = words_of(field.keys[-1])
+        is_named = _SPEAKER.fullmatch(key)
+        if len(field.keys) > 3 or not (is_named or _MAYBE_SPEAKER.fullmatch(key)):
+            continue
+        roles = {name: _role_of(str(as_text(name)), given_roles) for name in _few_values(field)}
+        has_a_user = any(role_named(as_text(name)) == "user" for name in roles)
+        has_both_sides = {"user", "assistant"} <= set(roles.values())
+        if has_both_sides or (roles and (is_named or has_a_user) and not is_an_exchange):
+            found.append(Speakers(field, roles))
+    return min(found, key=lambda each: (bool(each.unknown), "assistant" not in each.roles.values()), default=None)
+
+
+def words_of_turns(speakers: Speakers, fields: list[Field]) -> Field | None:
+    """The one field that holds all that was said. None if the turns also hold blocks, or calls of tools."""
+    top = [field for field in fields if len(field.keys) == 1 and field.present]
+    kinds = [str(value) for field in top if _KIND.fullmatch(words_of(field.path)) for value in _few_values(field)]
+    has_calls = any(re.search(r"(?i)tool|function|thinking|thought|reasoning", kind) for kind in kinds)
+    has_calls = has_calls or any(re.search(r"(?i)(tool|function)_?calls?$", field.path) for field in top)
+    named = [field for field in top if last_word(field.keys[0]) in _WORDS_OF_A_TURN and field.has_words]
+    texts = named or [field for field in top if field.is_prose]
+    if has_calls or len(speakers.field.keys) > 1 or len(texts) != 1:
+        return None
+    has_blocks = any(isinstance(value, list | dict) or str(value).startswith('[{"type"') for value in texts[0].present)
+    return None if has_blocks else texts[0]
+
+
+def conversation_key(fields: list[Field]) -> str | None:
+    """The path of an id that several records share, if its name says that they are one conversation."""
+    for field in fields:
+        is_an_id = field.is_filled and "[0]" not in field.path and field.mostly_of(str | int) and not field.has_words
+        if is_an_id and _CONVERSATION.fullmatch(words_of(field.keys[-1])) and field.repeats:
+            return field.path
+    return None
+
+
+def kinds_of_event(fields: list[Field], replies: list[Field]) -> str | None:
+    """Names the kinds of record, if they nest in one another, or if many are of kinds that never have a reply."""
+    ids = {str(value) for field in fields if last_word(field.keys[-1]) == "id" for value in field.present[:1]}
+    nests = any("parent" in words_of(field.path) and ids & set(map(str, field.present)) for field in fields)
+    for field in fields:
+        kinds = _few_values(field) if len(field.keys) == 1 and _KIND.fullmatch(words_of(field.path)) else []
+        # A failed call has no reply either, and is a row like any other.
+        ordinary = [kind for kind in field.present if not re.search(r"(?i)error|fail|timeout|block", str(kind))]
+        for reply in replies if kinds else ():
+            answered = {as_text(kind) for kind, value in zip(field.values, reply.values, strict=True) if value}
+            silent = sum(as_text(kind) not in answered for kind in ordinary)
+            if nests or (answered and silent >= max(2, len(field.values) / 3)):
+                return f"`{field.path}` is {first_few(list(map(str, kinds)), 5)}"
+    return None
