@@ -10,12 +10,15 @@ from evalbatch.store.parts import Part, scan, write_parquet
 from evalbatch.values.duck import quote_name
 
 
-def drop_duplicates(parts: list[Part], columns: list[str]) -> list[Part]:
-    """The parts must share one layout."""
-    key = ", ".join(map(quote_name, columns))
-    has_key = " and ".join(f"{quote_name(column)} is not null" for column in columns)
+def drop_duplicates(parts: list[Part], columns: list[str], repeat: str | None) -> list[Part]:
+    """The parts must share one layout. Rows that differ in the column `repeat` are replies to different calls."""
+    key = ", ".join([*map(quote_name, columns), '"$repeat"'])
+    # A blank key says as little as a null one. A column of mixed types holds text in quotes.
+    has_key = " and ".join(f"""trim({quote_name(column)}::varchar, ' "') != ''""" for column in columns)
+    number = f"coalesce({quote_name(repeat)}::varchar, '')" if repeat else "''"
     is_record = "outcome not in ('unreadable', 'missing')"
-    rows = f"(from {parquet(parts[0].path.parent, '*.parquet')} where {is_record} and {has_key})"
+    stored = parquet(parts[0].path.parent, "*.parquet")
+    rows = f'(select *, {number} as "$repeat" from {stored} where {is_record} and {has_key})'
     with Database([]) as database:
         database.execute(f"""
             create temp table duplicates as

@@ -93,7 +93,8 @@ def _without_duplicates(draft: Path, rows: _Rows, suite: Suite) -> _Rows:
         return rows
     refuse_unknown_keys(rows.names, rows.layout.names, rows.found)
     key = [rows.column_of(name) for name in suite.input.unique_columns]
-    return replace(rows, parts=drop_duplicates(_open_parts(draft), key))
+    repeat = rows.column_of("repeat") if suite.generate and "repeat" in rows.found else None
+    return replace(rows, parts=drop_duplicates(_open_parts(draft), key, repeat))
 
 
 def _manifest(

@@ -5,12 +5,16 @@ from pathlib import Path
 from evalbatch.arguments import Inputs, as_patterns
 from evalbatch.errors import EvalbatchError
 from evalbatch.sources.expectations import Expectations, read_keyed
-from evalbatch.sources.files.finding import find_files
+from evalbatch.sources.files.finding import Found, search_files
 from evalbatch.sources.files.input_file import InputFile
 from evalbatch.suite.model import Suite
 
 
 def input_files(suite: Suite, inputs: Inputs | None) -> list[InputFile]:
+    return search_input(suite, inputs).files
+
+
+def search_input(suite: Suite, inputs: Inputs | None) -> Found:
     given = as_patterns(inputs)
     if not given and not suite.input.path:
         raise EvalbatchError("There is no input: name a file after the suite, or set `input.path` in it.")
@@ -20,11 +24,11 @@ def input_files(suite: Suite, inputs: Inputs | None) -> list[InputFile]:
     ]
     skip = suite.input.log_format.not_replies if suite.input.log_format else None
     not_input = [*suite.files(), *(suite.folder / path for path in named)]
-    return find_files(
+    return search_files(
         given or suite.input.path,
         Path() if given else suite.folder,
-        skip,
-        not_input,
+        skip=skip,
+        others=not_input,
         file_type=suite.input.file_type,
         records=suite.input.records,
         default_records=suite.input.records_path,

@@ -139,7 +139,7 @@ def test_firehose_with_no_suffix_and_no_line_breaks():
     assert read(content, "stream-1-2026.ab12", file_type="json.gz") == [(1, A), (2, B), (3, C)]
 
 
-@pytest.mark.parametrize("file_type", ["yaml", "parquet.gz", "jsonl.bz2", "gz", ""])
+@pytest.mark.parametrize("file_type", ["yaml", "parquet.gz", "jsonl.xz", "gz", ""])
 def test_a_wrong_file_type(file_type):
     with pytest.raises(evalbatch.SuiteError, match="is not a file type"):
         evalbatch.run(one_rule({"check": "length", "min": 1}, input={"file_type": file_type}), "log")
@@ -220,13 +220,18 @@ def test_a_list_for_each_column():
 
 
 @pytest.mark.parametrize("status", [None, "cancelled", "success"])
-def test_an_unfinished_inspect_log_is_named(status, caplog):
-    header = {"version": 2, "status": status or "started", "eval": {}}
+@pytest.mark.parametrize("epochs", [1, 500])
+def test_an_inspect_log_that_stopped_early_is_refused(status, epochs):
+    header = {"eval": {"dataset": {"samples": 1}, "config": {"epochs": epochs}}, "status": status or "started"}
     with zipfile.ZipFile("log.eval", "w") as archive:
         archive.writestr("samples/1_epoch_1.json", json.dumps(A))
         archive.writestr("header.json" if status else "_journal/start.json", json.dumps(header))
-    assert read(None, "log.eval") == read(json.dumps(header | {"samples": [A]}), default_records="samples") == [(1, A)]
-    assert caplog.text.count("did not finish") == (0 if status == "success" else 2)
+    for content, name in [(None, "log.eval"), (json.dumps({"samples": [A]} | header), "log.json")]:
+        if status == "success" or epochs == 1:
+            assert read(content, name, default_records="samples") == [(1, A)]
+            continue
+        with pytest.raises(evalbatch.InputError, match=f"{name} did not finish.* 1 of 500 samples"):
+            read(content, name, default_records="samples")
 
 
 def test_a_frame_with_words_for_labels_is_read_as_its_file_type_says():

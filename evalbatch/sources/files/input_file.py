@@ -1,12 +1,12 @@
 """An input file, local or remote: what its name says of it, and how to read it up to its planned end."""
 
 import io
+import os
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path, PurePosixPath
 from typing import IO, Any
 from urllib.parse import unquote
 
@@ -16,12 +16,16 @@ from evalbatch.errors import EvalbatchError, InputError
 from evalbatch.sources.files.object_stores import Status, is_url, read_range, status_of
 
 _BUFFER_BYTES = 2**20
-_COMPRESSION = {".gz": "gzip", ".gzip": "gzip", ".zst": "zstd", ".zstd": "zstd"}
+_COMPRESSION = {".gz": "gzip", ".gzip": "gzip", ".zst": "zstd", ".zstd": "zstd", ".bz2": "bz2", ".lz4": "lz4"}
+# What log rotation adds, and what a browser or Notepad does.
+_ADDED_SUFFIX = re.compile(r"\.[\d_-]+|\.txt")
 KINDS = {
     ".parquet": "parquet",
     ".pq": "parquet",
     ".jsonl": "jsonl",
     ".ndjson": "jsonl",
+    ".jsonlines": "jsonl",
+    ".jl": "jsonl",
     ".out": "jsonl",
     ".log": "jsonl",
     ".json": "json",
@@ -58,23 +62,22 @@ class InputFile:
     partitions: tuple[tuple[str, str | None], ...] = ()  # the columns that a Delta table's log gives it
     watched: bool = False  # whether others could change it while it is read
     copy: str | None = field(default=None, repr=False)  # where a remote file was downloaded to
-
-    @property
-    def _typed_name(self) -> str:
-        return f"file.{self.file_type}" if self.file_type else self.label
+    problem: str | None = None  # why it cannot be read. Opening it raises that, so other days are still scored
 
     @cached_property
+    def suffixes(self) -> list[str]:
+        name = f"file.{self.file_type}" if self.file_type else self.label.rpartition("/")[2]
+        return [f".{each}" for each in name.lower().strip(".").split(".")[1:]]
+
+    @property
     def compression(self) -> str | None:
-        return _COMPRESSION.get(PurePosixPath(self._typed_name).suffix.lower())
+        return _COMPRESSION.get(self.suffixes[-1]) if self.suffixes else None
 
     @cached_property
     def suffix(self) -> str:
         """The suffix that says what is in the file, past any that compression or log rotation added."""
-        suffixes = [suffix.lower() for suffix in PurePosixPath(self._typed_name).suffixes]
-        return next(
-            (each for each in reversed(suffixes) if each not in _COMPRESSION and not re.fullmatch(r"\.[\d_-]+", each)),
-            "",
-        )
+        own = [each for each in self.suffixes if each not in _COMPRESSION and not _ADDED_SUFFIX.fullmatch(each)]
+        return own[-1] if own else ".txt" if ".txt" in self.suffixes else ""
 
     @property
     def kind(self) -> str:
@@ -101,7 +104,7 @@ class InputFile:
 
     @property
     def folder_columns(self) -> dict[str, str | None]:
-        pairs = (part.partition("=") for part in PurePosixPath(self.label).parts[:-1])
+        pairs = (part.partition("=") for part in self.label.split("/")[:-1])
         return {
             unquote(key): None if value in ("", "__HIVE_DEFAULT_PARTITION__") else unquote(value)
             for key, equals, value in pairs
@@ -111,6 +114,8 @@ class InputFile:
     @contextmanager
     def open(self, decompress: bool = True) -> Iterator[IO[bytes]]:
         """The file's content. If the file changes meanwhile, leaving the block raises an InputError."""
+        if self.problem:
+            raise InputError(self.problem)
         compression = self.compression if decompress else None
         try:
             with ExitStack() as stack:
@@ -160,7 +165,7 @@ class InputFile:
 
 
 def local_status(location: str) -> Status:
-    status = Path(location).stat()
+    status = os.stat(location)
     return Status(status.st_size, f"{status.st_mtime_ns} {status.st_ctime_ns}")
 
 

@@ -1,32 +1,37 @@
 """Reads Inspect's `.eval` logs: zip archives with a JSON file for each sample."""
 
 import copy
-import logging
-import re
 import zipfile
 import zlib
 from collections.abc import Iterator
+from typing import Any
 
 import pyarrow
 
 from evalbatch.errors import InputError
 from evalbatch.sources.files.input_file import InputFile
 from evalbatch.sources.files.pieces import KEPT_OF_TOO_LARGE, MAX_RECORD_BYTES, TOO_LARGE, Lines
+from evalbatch.values import exact
 
 _ZSTANDARD = 93  # the zip method of newer logs, which `zipfile` knows only from Python 3.14
-_STATUS = re.compile(r'\{\s*"version":\s*\d+,\s*"status":\s*"(\w+)",\s*"eval"')
-
-log = logging.getLogger("evalbatch")
 
 
-def warn_if_unfinished(file: InputFile, head: str) -> None:
-    """From the start of a log in JSON, or of an archive's header."""
-    if (status := _STATUS.match(head)) and status[1] != "success":
-        _warn(file, status[1])
-
-
-def _warn(file: InputFile, status: str) -> None:
-    log.warning(f"The evaluation in {file.label} did not finish (its status is '{status}'), so samples may be missing.")
+def refuse_unfinished(file: InputFile, status: Any, evaluation: Any, samples: int) -> None:
+    """From a log's `status` and `eval`. One that ended badly after its last sample is still whole."""
+    match evaluation:
+        case {"dataset": {"sample_ids": list(ids)}}:
+            cases = len(ids)
+        case {"dataset": {"samples": int(count)}}:
+            cases = count
+        case _:
+            cases = 0
+    planned = cases and cases * ((evaluation.get("config") or {}).get("epochs") or 1)
+    if status != "success" and not 0 < planned <= samples:
+        held = f"{samples:,} of {planned:,} samples" if planned else "only some of its samples"
+        raise InputError(
+            f"The evaluation in {file.label} did not finish: its status is '{status}', and it holds {held}."
+            " Finish it with `inspect eval-retry`, and score the new log in its place."
+        )
 
 
 def read_samples(file: InputFile) -> Iterator[Lines]:
@@ -35,11 +40,11 @@ def read_samples(file: InputFile) -> Iterator[Lines]:
             with zipfile.ZipFile(stream) as archive:
                 # A sample that was logged again is in the archive twice, and the later one counts.
                 members = {member.filename: member for member in archive.infolist()}
-                if header := members.get("header.json"):
-                    warn_if_unfinished(file, _content(archive, header).decode(errors="replace"))
-                else:  # it is written last
-                    _warn(file, "started")
                 samples = [name for name in members if name.startswith("samples/") and name.endswith(".json")]
+                # The header is written last.
+                if header := members.get("header.json") or members.get("_journal/start.json"):
+                    facts = exact.parse_or(_content(archive, header).decode(errors="replace"), {})
+                    refuse_unfinished(file, facts.get("status", "started"), facts.get("eval"), len(samples))
                 for number, name in enumerate(samples, 1):
                     record = _content(archive, members[name]).replace(b"\n", b"\t").strip() or b"null"
                     if members[name].file_size > MAX_RECORD_BYTES:

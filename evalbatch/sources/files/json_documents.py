@@ -10,7 +10,6 @@ from itertools import chain
 
 from evalbatch.errors import InputError
 from evalbatch.sources.files.input_file import InputFile
-from evalbatch.sources.files.inspect_archives import warn_if_unfinished
 from evalbatch.sources.files.json_cursor import JsonCursor, end_of_value
 from evalbatch.sources.files.json_records import Record, records_of, sign_of_records
 from evalbatch.sources.files.jsonl_files import LongLine, read_lines
@@ -81,7 +80,6 @@ def read_documents(file: InputFile, batch_bytes: int) -> Iterator[Lines]:
 
 def _file_records(file: InputFile) -> Iterator[Record]:
     head = _head(file)
-    warn_if_unfinished(file, head)
     orient = likely_orient(head) if not file.records or file.records_optional else None
     if file.suffix == ".pandas":
         orient = "stated"

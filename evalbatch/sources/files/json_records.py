@@ -7,7 +7,9 @@ from contextlib import suppress
 
 from evalbatch.errors import InputError
 from evalbatch.sources.files.input_file import InputFile
+from evalbatch.sources.files.inspect_archives import refuse_unfinished
 from evalbatch.sources.files.json_cursor import BrokenJson, JsonCursor
+from evalbatch.values import exact
 from evalbatch.values.paths import Path, parse_path, path_step
 from evalbatch.words import first_few
 
@@ -71,13 +73,7 @@ def _at_path(file: InputFile, cursor: JsonCursor, path: Path) -> Generator[Recor
         found = True
         yield line, cursor.value()
     elif path and first == "{" and isinstance(path[0], str):
-        for key in cursor.members():
-            if key != path[0]:
-                cursor.value()
-            elif found:
-                raise InputError(f"{file.label}:{cursor.line}: the key '{key}' is repeated. Keep one of the two.")
-            else:
-                found = yield from _at_path(file, cursor, path[1:])
+        found = yield from _in_object(file, cursor, path)
     elif path == (...,) and first == "{" and not file.records_optional:
         found = True
         for key in cursor.members():
@@ -101,6 +97,27 @@ def _at_path(file: InputFile, cursor: JsonCursor, path: Path) -> Generator[Recor
         raise InputError(
             f"{file.label}:{line}: this document has nothing at '{file.records}' (`input.records`). {hint}"
         )
+    return found
+
+
+def _in_object(file: InputFile, cursor: JsonCursor, path: Path) -> Generator[Record, None, bool]:
+    found, header, count = False, {}, 0
+    for key in cursor.members():
+        if key in ("status", "eval") and path == ("samples",):  # as in an Inspect log
+            header[key] = exact.parse_or(cursor.value(), None)
+        elif key != path[0]:
+            cursor.value()
+        elif found:
+            raise InputError(f"{file.label}:{cursor.line}: the key '{key}' is repeated. Keep one of the two.")
+        elif len(path) == 1 and cursor.peek() == "[":
+            found = True
+            for _ in cursor.elements():
+                count += 1
+                yield cursor.line, cursor.value()
+        else:
+            found = yield from _at_path(file, cursor, path[1:])
+    if "status" in header and isinstance(header.get("eval"), dict):
+        refuse_unfinished(file, header["status"], header["eval"], count)
     return found
 
 

@@ -13,6 +13,14 @@ from evalbatch.errors import EvalbatchError, InputError, UnfinishedError, first_
 # Each scheme's fsspec client, and the extra that installs it. S3 needs none.
 _CLIENTS = {"gs": ("gcsfs", "gcs"), "abfs": ("adlfs", "azure"), "abfss": ("adlfs", "azure")}
 _URL = re.compile(r"(?P<top>(?P<scheme>[^:]+)://(?P<bucket>[^/@]*)[^/]*)/?(?P<key>.*)", re.DOTALL)
+_DATABASE_SCHEME = re.compile(
+    r"(?i)sql|postgres|maria|mongo|duckdb|clickhouse|snowflake|bigquery|redshift|oracle|databricks|trino|presto|[jo]dbc"
+)
+EXPORT_A_DATABASE = (
+    "Export the rows to Parquet, JSONL or CSV with its own client, and score that file. DuckDB can do so for its own"
+    " files, SQLite, Postgres and MySQL:"
+    """ duckdb -c "attach 'DATABASE' as db; copy (from db.TABLE) to 'replies.parquet'\""""
+)
 
 
 class Status(NamedTuple):
@@ -123,6 +131,8 @@ def _cannot_list(url: str, error: Exception) -> EvalbatchError:
 
 def _store_and_path(url: str) -> tuple[Any, str]:
     parts = _URL.match(url)
+    if _DATABASE_SCHEME.search(url.partition("://")[0]):
+        raise InputError(f"{url.rstrip('/')} is a database. {EXPORT_A_DATABASE}")
     if not parts or parts["scheme"] not in ("s3", *_CLIENTS):
         raise InputError(
             f"{url}: only local paths and s3://, gs:// and abfs:// URLs can be used. Copy it to one of those."

@@ -12,6 +12,7 @@ import pyarrow
 
 from evalbatch.errors import InputError
 from evalbatch.sources.files.input_file import InputFile
+from evalbatch.sources.files.object_stores import EXPORT_A_DATABASE
 from evalbatch.values.column import PACKED, Values
 from evalbatch.values.series import nulls, repeated
 
@@ -92,6 +93,8 @@ def origin_of(label: str, lines: pl.Series) -> pl.DataFrame:
 def refuse_other_encodings(file: InputFile, head: bytes) -> None:
     if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in head[:2]:
         raise InputError(f"{file.label} is UTF-16 or UTF-32, not UTF-8. Save it as UTF-8.")
+    if head.startswith(b"SQLite format 3\0") or (head[8:12] == b"DUCK" and b"\0" in head[:20]):
+        raise InputError(f"{file.label} is a database. {EXPORT_A_DATABASE}")
     for magic, suffix in ((b"\x1f\x8b", ".gz"), (b"\x28\xb5\x2f\xfd", ".zst"), (b"PAR1", ".parquet")):
         if head.startswith(magic):
             raise InputError(
