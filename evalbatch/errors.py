@@ -2,6 +2,7 @@
 
 import difflib
 import importlib
+import re
 import sysconfig
 import traceback
 from collections.abc import Iterable
@@ -10,9 +11,25 @@ from types import ModuleType
 
 from evalbatch.words import first_few, shortened
 
+# A password may hold any sign, so it runs to the last `@`. `Path` leaves only one of a URL's two slashes.
+_PASSWORD_IN_URL = re.compile(
+    r"(\w\w:/{1,2}[^\s/:]*:)(?!\d+/)\S+(?=@)"
+    r"|(https?:/{1,2})[^\s/:@]+(?=@)"
+    r"|([?&;][\w-]*(?:password|passwd|pwd|secret|token|signature|sig|key)=)[^\s&;'\"]+",
+    re.IGNORECASE,
+)
+
+
+def without_passwords(text: str) -> str:
+    """The text, with `***` for the password or token of each URL in it."""
+    return _PASSWORD_IN_URL.sub(r"\1\2\3***", text)
+
 
 class EvalbatchError(Exception):
     """The suite, the input or the call is wrong, or the work could not be finished."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(without_passwords(message))
 
 
 class SuiteError(EvalbatchError):

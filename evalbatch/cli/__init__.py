@@ -7,10 +7,12 @@ import signal
 import sys
 
 from evalbatch.cli import authoring, judge, reading, rows, scoring
-from evalbatch.cli.app import app, note
-from evalbatch.errors import EvalbatchError, first_line
+from evalbatch.cli.app import app, note, print_json
+from evalbatch.errors import EvalbatchError, InputError, SuiteError, UnfinishedError, first_line, without_passwords
 
 __all__ = ["app", "authoring", "judge", "main", "reading", "rows", "scoring", "start"]
+
+_KINDS = {SuiteError: "suite", InputError: "input", UnfinishedError: "unfinished"}
 
 
 class _Notes(logging.Handler):
@@ -45,20 +47,31 @@ def main() -> None:
         app(prog_name="evalbatch")
     except SystemExit as stop:
         if stop.code == 130:
-            note("Interrupted. What is done is kept, and the same command resumes it.")
+            _report("Interrupted. What is done is kept, and the same command resumes it.", "unfinished", prefix="")
+        elif stop.code == 2 and (complaint := getattr(stop.__context__, "format_message", None)):
+            _print_as_json(complaint(), "call")  # Typer has said it on stderr
         # When a reader such as `head` leaves early, Typer and Rich exit with 1, the code of a failed gate.
         elif not isinstance(stop.__context__, BrokenPipeError):
             raise
     except EvalbatchError as error:
-        note(f"Error: {error}")
+        _report(str(error), next((name for kind, name in _KINDS.items() if isinstance(error, kind)), "call"))
     except OSError as error:
-        note(f"Error: {error.strerror}: {error.filename}" if error.filename else f"Error: {error}")
+        _report(f"{error.strerror}: {error.filename}" if error.filename else str(error), "system")
     except BaseException as error:  # an engine's panic is not an `Exception`
         # Exit code 1 would tell a nightly job that a gate failed.
         if os.environ.get("EVALBATCH_DEBUG"):
             raise
-        note(
-            f"Error: evalbatch itself failed ({type(error).__name__}: {first_line(error)})."
-            " Set EVALBATCH_DEBUG=1 for a traceback to report."
-        )
+        cause = f"{type(error).__name__}: {first_line(error)}"
+        _report(f"evalbatch itself failed ({cause}). Set EVALBATCH_DEBUG=1 for a traceback to report.", "bug")
     sys.exit(2)
+
+
+def _report(cause: str, kind: str, prefix: str = "Error: ") -> None:
+    note(prefix + cause)
+    _print_as_json(cause, kind)
+
+
+def _print_as_json(cause: str, kind: str) -> None:
+    """A program that asked for JSON gets the cause where it expects the result."""
+    if "--json" in sys.argv:
+        print_json({"error": without_passwords(cause), "kind": kind})

@@ -11,6 +11,7 @@ import typer
 from typer.core import TyperGroup
 
 from evalbatch.arguments import Progress
+from evalbatch.errors import without_passwords
 from evalbatch.version import __version__
 
 _FIRST_COMMANDS = ("init", "run", "failures", "show", "summary", "report", "sql", "compare")
@@ -23,6 +24,15 @@ class _Commands(TyperGroup):
         for command in self.commands.values():
             command.short_help = (command.help or "").partition("\n")[0]
         return [name for name in dict.fromkeys([*_FIRST_COMMANDS, *self.commands]) if name in self.commands]
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except Exception as error:
+            # A complaint about the arguments quotes them.
+            if isinstance(message := getattr(error, "message", None), str):
+                vars(error)["message"] = without_passwords(message)
+            raise
 
 
 _PLAIN: dict[str, Any] = {
@@ -82,7 +92,7 @@ def note(message: str) -> None:
     """To stderr, which has everything but results."""
     from evalbatch.render.escaping import visible
 
-    print(visible(message, keep="\n"), file=sys.stderr)
+    print(visible(without_passwords(message), keep="\n"), file=sys.stderr)
 
 
 def print_json(data: Any) -> None:

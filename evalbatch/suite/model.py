@@ -9,6 +9,7 @@ import msgspec
 from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
 
 from evalbatch.checks.base.user_code import describe_function
+from evalbatch.errors import without_passwords
 from evalbatch.hashes import data_hash, text_hash
 from evalbatch.options import NOT_EMPTY, DerivedSql, JsonPath, NameList, Options, Steps, problem_at, suite_folder
 from evalbatch.suite.blocks import Corrector, ScorecardFile
@@ -32,6 +33,14 @@ RESULT_COLUMNS = (
     "source_line",
 )
 StoreLevel = Literal["all", "failures", "verdicts", "counts"]  # each keeps less than the one before
+
+
+def _without_passwords(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_passwords(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(_without_passwords, value))
+    return without_passwords(value) if isinstance(value, str) else value
 
 
 class Suite(Options):
@@ -64,12 +73,16 @@ class Suite(Options):
 
     @cached_property
     def stored_definition(self) -> dict[str, Any]:
-        """The definition as JSON can hold it."""
+        """The definition as JSON can hold it. A rule's text is kept whole, since its verdicts depend on it."""
+        return {key: block if key == "rules" else _without_passwords(block) for key, block in self._as_json.items()}
+
+    @cached_property
+    def _as_json(self) -> dict[str, Any]:
         return msgspec.to_builtins(self.definition, enc_hook=describe_function)  # type: ignore[no-any-return]
 
     @property
     def holds_functions(self) -> bool:
-        return self.stored_definition != self.definition
+        return self._as_json != self.definition
 
     @property
     def reads_whole_row(self) -> bool:

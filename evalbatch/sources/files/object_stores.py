@@ -131,8 +131,8 @@ def _cannot_list(url: str, error: Exception) -> EvalbatchError:
 
 def _store_and_path(url: str) -> tuple[Any, str]:
     parts = _URL.match(url)
-    if _DATABASE_SCHEME.search(url.partition("://")[0]):
-        raise InputError(f"{url.rstrip('/')} is a database. {EXPORT_A_DATABASE}")
+    if _DATABASE_SCHEME.search(scheme := url.partition("://")[0]):
+        raise InputError(f"A {scheme}:// URL names a database. {EXPORT_A_DATABASE}")
     if not parts or parts["scheme"] not in ("s3", *_CLIENTS):
         raise InputError(
             f"{url}: only local paths and s3://, gs:// and abfs:// URLs can be used. Copy it to one of those."
