@@ -19,14 +19,15 @@ from evalbatch.runner.baseline import open_baseline
 from evalbatch.runner.figures import add_figures
 from evalbatch.runner.finish import finish
 from evalbatch.runner.kept import needed_for_figures, suite_for_scoring
+from evalbatch.runner.left_out import note_files_left_out
 from evalbatch.runner.lowering import lower
 from evalbatch.runner.resume import score_all
 from evalbatch.runner.threads import LocalWorkers
 from evalbatch.runner.workers import Job, Workers
 from evalbatch.scoring.scorer import Scorer
-from evalbatch.sources.files.content_hashes import content_hash, grown_files
+from evalbatch.sources.files.content_hashes import content_hash, copies_among, grown_files
 from evalbatch.sources.files.downloads import downloaded
-from evalbatch.sources.files.finding import find_files
+from evalbatch.sources.files.finding import Found, search_files
 from evalbatch.sources.files.input_file import InputFile
 from evalbatch.sources.files.slices import BATCH_BYTES, plan_tasks
 from evalbatch.sources.formats import NOT_LOGS
@@ -35,7 +36,7 @@ from evalbatch.store.files import BackgroundSync
 from evalbatch.store.manifest import FORMAT_VERSION, StoredRun
 from evalbatch.store.workspace import default_folder, publish, refuse_occupied, start_draft, workspace
 from evalbatch.suite import Suite, load_suite
-from evalbatch.suite.files import input_files, load_expectations
+from evalbatch.suite.files import load_expectations, search_input
 from evalbatch.suite.loader import SuiteSource
 from evalbatch.suite.model import StoreLevel
 from evalbatch.version import __version__
@@ -74,8 +75,8 @@ def run(
     if suite.input.format not in NOT_LOGS:
         batch_bytes += batch_bytes // 4  # most of a log's record is dropped as soon as it is read
 
-    with _files(suite, inputs, scheduler) as files, _resumable(), ExitStack() as stack:
-        expected = find_files(suite.expectations.path, suite.folder) if suite.expectations else []
+    with _files(suite, inputs, scheduler) as (files, skipped), _resumable(), ExitStack() as stack:
+        expected, also_skipped = search_files(suite.expectations.path if suite.expectations else [], suite.folder)
         scorer = Scorer(suite_for_scoring(suite, level), load_expectations(suite))
         syncing = stack.enter_context(BackgroundSync())
         workers = stack.enter_context(_workers(scheduler, syncing))
@@ -84,10 +85,12 @@ def run(
         )
         # Before any record is read: only a hash from then can tell a file that grew from one that was replaced.
         hashes = list(workers.map(content_hash, readable))
-        contents = data_hash([sorted(hashes), sorted(map(content_hash, expected))])
+        copies = copies_among(readable, hashes)
+        scored = {file: content for file, content in zip(readable, hashes, strict=True) if file not in copies}
+        contents = data_hash([sorted(scored.values()), sorted(map(content_hash, expected))])
         fingerprint = _fingerprint(scorer.suite, batch_bytes, [*files, *expected], contents)
 
-        tasks = plan_tasks(readable, batch_bytes, workers.map)
+        tasks = plan_tasks(list(scored), batch_bytes, workers.map)
         target = folder or default_folder(suite.name, fingerprint)
         is_new = not (folder and folder.exists())
         ledger = stack.enter_context(workspace(target, fingerprint, force, remove_if_refused=is_new))
@@ -100,6 +103,7 @@ def run(
         manifest = finish(draft, suite, scorer, files, started_at, judges, progress)
         manifest.contents, manifest.as_of = contents, stated_time
         manifest.grown_files = [file.label for file in grown]
+        note_files_left_out(StoredRun(draft, manifest), suite, [*readable, *expected], copies, skipped | also_skipped)
         add_figures(StoredRun(draft, manifest), suite, target, before)
         manifest = lower(StoredRun(draft, manifest), level, draft)
         syncing.wait()
@@ -118,17 +122,17 @@ def _resumable() -> Iterator[None]:
 
 
 @contextmanager
-def _files(suite: Suite, inputs: Any, scheduler: str | None) -> Iterator[list[InputFile]]:
+def _files(suite: Suite, inputs: Any, scheduler: str | None) -> Iterator[Found]:
     inputs = list(inputs) if isinstance(inputs, Iterator) else inputs  # such as `Path.glob` gives
     if inputs is None or names_files(inputs):
-        yield input_files(suite, inputs)
+        yield search_input(suite, inputs)
     elif scheduler:
         raise EvalbatchError(
             "A cluster's workers cannot see a frame. Save it where they can read it, and give the path."
         )
     else:
         with as_input_file(inputs) as file:
-            yield [file]
+            yield Found([file], {})
 
 
 def _judges(suite: Suite) -> "Judging | None":

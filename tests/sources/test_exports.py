@@ -371,5 +371,7 @@ def test_a_record_with_two_bodies_is_not_guessed_at():
 
 def test_a_sample_that_is_logged_for_each_filter_counts_once():
     samples = [{"doc_id": n, "resps": [["a"]], "filter": name} for name in ("strict", "loose") for n in range(2)]
-    files = [write_jsonl(f"samples_{task}.jsonl", samples) for task in ("sums", "maps")]
+    files = [
+        write_jsonl(f"samples_{task}.jsonl", [each | {"doc": task} for each in samples]) for task in ("sums", "maps")
+    ]
     assert evalbatch.run(suite("lm_eval"), files).results.collect()["id"].to_list() == ["0", "1", "0", "1"]

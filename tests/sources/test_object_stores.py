@@ -135,7 +135,7 @@ def test_folders_globs_and_files(store):
 
 def test_odd_keys(store):
     for key in ("a//b.jsonl", "run[1]/c.jsonl", "run1/d.jsonl", "e [2].jsonl"):
-        store.put(key, LINE)
+        store.put(key, LINE.replace(b"ab", key.encode()))
     assert evalbatch.run(SUITE, f"{store.url}/").summary().passed == 4
     assert labels(store, "a//b.jsonl") == labels(store, "a//b*") == labels(store, "a/") == ["a//b.jsonl"]
     assert labels(store, "run[1]") == labels(store, "run[1]/*.jsonl") == ["run[1]/c.jsonl"]

@@ -136,10 +136,10 @@ class InputFile:
             raise InputError(f"Cannot read {self.label}: {error.strerror or error}") from None
         self.checked_status()
 
-    def blocks(self, size: int) -> Iterator[bytes]:
-        """Its bytes as they are stored. A fault of the caller's between two blocks is not blamed on this file."""
-        with self.open(decompress=False) as stream:
-            yield from iter(lambda: stream.read(min(size, self.size)), b"")
+    def blocks(self, size: int, decompress: bool = False) -> Iterator[bytes]:
+        """Its bytes. A fault of the caller's between two blocks is not blamed on this file."""
+        with self.open(decompress) as stream:
+            yield from iter(lambda: stream.read(size if decompress else min(size, self.size)), b"")
 
     def checked_status(self) -> Status:
         """The file's size and version now, unless they show that it changed other than by growing."""

@@ -18,6 +18,8 @@ _ZSTANDARD = 93  # the zip method of newer logs, which `zipfile` knows only from
 
 def refuse_unfinished(file: InputFile, status: Any, evaluation: Any, samples: int) -> None:
     """From a log's `status` and `eval`. One that ended badly after its last sample is still whole."""
+    if not isinstance(evaluation, dict) or status not in (None, "started", "cancelled", "error"):
+        return
     match evaluation:
         case {"dataset": {"sample_ids": list(ids)}}:
             cases = len(ids)
@@ -25,11 +27,15 @@ def refuse_unfinished(file: InputFile, status: Any, evaluation: Any, samples: in
             cases = count
         case _:
             cases = 0
-    planned = cases and cases * ((evaluation.get("config") or {}).get("epochs") or 1)
-    if status != "success" and not 0 < planned <= samples:
+    match evaluation:
+        case {"config": {"epochs": int(epochs)}}:
+            planned = cases * epochs
+        case _:
+            planned = cases
+    if not 0 < planned <= samples:
         held = f"{samples:,} of {planned:,} samples" if planned else "only some of its samples"
         raise InputError(
-            f"The evaluation in {file.label} did not finish: its status is '{status}', and it holds {held}."
+            f"The evaluation in {file.label} did not finish: its status is '{status or 'started'}', and it holds {held}."
             " Finish it with `inspect eval-retry`, and score the new log in its place."
         )
 
@@ -44,7 +50,7 @@ def read_samples(file: InputFile) -> Iterator[Lines]:
                 # The header is written last.
                 if header := members.get("header.json") or members.get("_journal/start.json"):
                     facts = exact.parse_or(_content(archive, header).decode(errors="replace"), {})
-                    refuse_unfinished(file, facts.get("status", "started"), facts.get("eval"), len(samples))
+                    refuse_unfinished(file, facts.get("status"), facts.get("eval"), len(samples))
                 for number, name in enumerate(samples, 1):
                     record = _content(archive, members[name]).replace(b"\n", b"\t").strip() or b"null"
                     if members[name].file_size > MAX_RECORD_BYTES:

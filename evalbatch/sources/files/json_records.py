@@ -116,8 +116,8 @@ def _in_object(file: InputFile, cursor: JsonCursor, path: Path) -> Generator[Rec
                 yield cursor.line, cursor.value()
         else:
             found = yield from _at_path(file, cursor, path[1:])
-    if "status" in header and isinstance(header.get("eval"), dict):
-        refuse_unfinished(file, header["status"], header["eval"], count)
+    if header.get("status"):
+        refuse_unfinished(file, header["status"], header.get("eval"), count)
     return found
 
 

@@ -1,6 +1,5 @@
 """Cuts the input into tasks that can be read apart, and reads each as batches of bounded size."""
 
-import logging
 import math
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -12,9 +11,6 @@ from evalbatch.sources.files.csv_files import read_csv
 from evalbatch.sources.files.halves import halves_together, holds_halves
 from evalbatch.sources.files.input_file import InputFile
 from evalbatch.sources.files.pieces import Lines, Piece
-from evalbatch.words import first_few, plural
-
-log = logging.getLogger("evalbatch")
 
 # Each batch costs some 25 ms whatever its size, and about five times its size in memory.
 BATCH_BYTES = 32 * 2**20
@@ -23,6 +19,7 @@ BATCH_ROWS = 250_000
 # What a file costs beside its bytes, and how much larger compressed text is once unpacked.
 _FILE_BYTES = 2**14
 _UNPACKED = 8
+_PEEK_BYTES = 2**16
 
 Map = Callable[[Callable[[Any], Any], list[Any]], Iterable[Any]]
 
@@ -53,7 +50,6 @@ Task = list[Slice]
 
 def plan_tasks(files: list[InputFile], batch_bytes: int, parallel_map: Map = map) -> list[Task]:
     by_file = list(parallel_map(_cut, [(file, batch_bytes) for file in files]))
-    _warn_of_empty([file for file, slices in zip(files, by_file, strict=True) if not slices])
     tasks: list[Task] = []
     weight = batch_bytes
     for each in _numbered(by_file, parallel_map):
@@ -65,11 +61,10 @@ def plan_tasks(files: list[InputFile], batch_bytes: int, parallel_map: Map = map
     return tasks
 
 
-def _warn_of_empty(files: list[InputFile]) -> None:
-    """An export that failed often leaves such a file, and the pass rate alone would not show it."""
-    if files:
-        labels = first_few([file.label for file in files], 3)
-        log.warning(f"No record is in {plural(len(files), 'input file')}: {labels}.")
+def holds_records(file: InputFile, names: Collection[str]) -> bool:
+    """It reads only as far as the first one."""
+    pieces = (piece for each in _cut((file, BATCH_BYTES)) for piece in _read_slice(each, _PEEK_BYTES, names))
+    return not all(map(_is_blank, pieces))
 
 
 def _numbered(by_file: list[list[Slice]], parallel_map: Map) -> Iterator[Slice]:
@@ -135,16 +130,12 @@ def read_task(
 
 def _read_pieces(task: Task, batch_bytes: int, names: Collection[str], batch_rows: int) -> Iterator[Piece]:
     for each in task:
-        is_empty = isinstance(each, TextSlice) and each.end is None
         for piece in _read_slice(each, batch_bytes, names):
-            is_empty = is_empty and _is_blank(piece)
             if piece.rows <= batch_rows:
                 yield piece
             else:
                 count = math.ceil(piece.rows / batch_rows)
                 yield from piece.cut(math.ceil(piece.rows / count))
-        if is_empty:
-            _warn_of_empty([each.file])
 
 
 def _is_blank(piece: Piece) -> bool:
