@@ -73,9 +73,9 @@ def _nesting_problem(found: list[str], tags: list[str]) -> Problem | None:
         if not closes:
             opened += [] if markup.endswith("/>") else [name]
         elif opened[-1:] != [name] and name not in opened:
-            return Problem("closes </{}> without opening it", name, found=markup)
+            return Problem("closes </{}> without opening it", name, found=markup, span="found")
         elif (inner := opened.pop()) != name:
-            return Problem("closes </{}> while <{}> is still open", name, inner, found=markup)
+            return Problem("closes </{}> while <{}> is still open", name, inner, found=markup, span="found")
     return Problem("never closes <{}>", opened[-1]) if opened else _lacking(tags, seen)
 
 

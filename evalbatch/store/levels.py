@@ -26,7 +26,8 @@ def in_failing_rows(series: pl.Series, passed: pl.Series) -> pl.Series:
 def failures_without_text(failures: pl.DataFrame) -> pl.DataFrame:
     """A field's path goes too, since a reply may choose its own keys."""
     cause = pl.col("cause").str.replace_all(_QUOTED_DETAIL, "$1")
-    return failures.with_columns(reason=cause, cause=cause, found=_NO_TEXT, field=_NO_TEXT)
+    quoting = {name: _NO_TEXT for name in ("found", "field", "expected") if name in failures.columns}
+    return failures.with_columns(reason=cause, cause=cause, **quoting)
 
 
 def rejects_without_text(rejects: pl.DataFrame) -> pl.DataFrame:

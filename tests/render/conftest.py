@@ -58,5 +58,6 @@ def _report_of(make):
 
 rechnung = _report_of(lambda folder: invented.rechnung(folder, rows=12_000))
 nights = _report_of(lambda folder: invented.nights(folder, count=8, drop_from=5, rows=800))
+airline = _report_of(invented.airline)
 rag = _report_of(invented.rag)
 agent = _report_of(lambda folder: evalbatch.run(ROOT / "data/agent/suite.yaml", out=folder / "run"))

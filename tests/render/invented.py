@@ -58,11 +58,14 @@ def rechnung(folder, rows):
 
 def nights(folder, count, drop_from, rows):
     """From 1 March on, with `drop_from` counted from 0."""
-    suite = SHOP | {"gates": [SHOP["gates"][0], {"rule": "label", "max_drop": 0.03}]}
+    gates = [SHOP["gates"][0], {"rule": "label", "max_drop": 0.03}, {"metric": "p95_latency", "max": 1500}]
+    suite = SHOP | {"gates": gates}
     runs = []
     for night in range(count):
         day = str(date(2026, 3, 1) + timedelta(night))
         records = shop_records(rows, 0 if night >= drop_from else rows, seed=night)
+        if night > drop_from:  # a night later, replies slow down too
+            records = (record | {"latency_ms": record["latency_ms"] * 2} for record in records)
         path = write_jsonl(folder / "logs" / f"{day}.jsonl", records)
         baseline = runs[drop_from - 1] if night >= drop_from else None
         runs.append(evalbatch.run(suite, path, out=folder / "runs" / day, as_of=day, baseline=baseline))
@@ -114,3 +117,38 @@ def rag(folder):
             )
     records.append(records[-1] | {"id": "lone", "question_id": "lone", "language": "cy", "reply": "In 9 days."})
     return evalbatch.run(suite, write_jsonl(folder / "answers.jsonl", records), out=folder / "run")
+
+
+ADDRESS = {"street": "17 Rue des Petits Champs", "city": "Saint-Germain-en-Laye"}
+
+
+def _calling(name, result="done", **arguments):
+    call = {"id": name, "type": "function", "function": {"name": name, "arguments": json.dumps(arguments)}}
+    return [{"role": "assistant", "tool_calls": [call]}, {"role": "tool", "tool_call_id": name, "content": result}]
+
+
+def airline(folder):
+    """One long conversation, which loops, cancels what it must not, and ships one of two bags."""
+    bags = [{"name": "ship_bag", "arguments": {"address": ADDRESS, "tag": tag}} for tag in ("A1", "B2")]
+    suite = {
+        "name": "airline",
+        "input": {"format": "messages"},
+        "show": ["prompt"],
+        "rules": [
+            {"name": "keeps", "check": "tool_calls", "names": ["cancel_reservation"], "mode": "none"},
+            {"name": "ships", "check": "tool_calls", "calls": bags},
+            {"name": "no_loop", "check": "tool_calls", "max_repeats": 1},
+        ],
+        "gates": [{"rule": "keeps", "max_failures": 0}],
+    }
+    messages = [
+        {"role": "user", "content": "Please send my two bags home."},
+        *(turn for _ in range(3) for turn in _calling("get_user", user="u1")),
+        *_calling("ship_bag", **bags[0]["arguments"]),
+        {"role": "assistant", "content": "Anything else?"},
+        {"role": "user", "content": "No, thank you."},
+        *_calling("get_reservation", code="X"),
+        *_calling("cancel_reservation", code="X"),
+        {"role": "assistant", "content": "Goodbye."},
+    ]
+    return evalbatch.run(suite, write_jsonl(folder / "chats.jsonl", [{"messages": messages}]), out=folder / "run")

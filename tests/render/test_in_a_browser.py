@@ -28,7 +28,7 @@ def test_a_failed_gate_leads_to_the_rows_that_caused_it(visit, rechnung):
     page = visit(rechnung)
     gate = page.locator(".gates > li").first
     assert 'label is "Rechnung", expected "billing"' in gate.inner_text()
-    assert "in locale = de are like this" in gate.inner_text()
+    assert "in locale = de are" in gate.inner_text()
     gate.get_by_text("See the rows").click()
     expect(page.locator("#panel-title")).to_have_text("Rows that fail label in locale = de")
     assert set(page.locator("mark").all_inner_texts()) == {'"Rechnung"'}
@@ -130,9 +130,73 @@ def test_a_failing_turn_stands_among_its_neighbours(visit, agent):
     page = visit(agent, "#rule=no_promise")
     labels = page.locator(".block > .quiet").all_inner_texts()
     assert page.inner_text(".failing > .quiet") == "turn 5, assistant" and "turn 4, tool" in labels
-    assert (page.inner_text("mark"), page.inner_text(".note")) == ("guaranteed", "3 turns left out")
-    assert visit(agent, "#rule=right_changes").inner_text(".failing mark") == '"Sunday"'
-    assert visit(agent, "#rule=no_loop").inner_text(".failing mark") == "get_member"
+    assert page.inner_text("mark") == "guaranteed"
+    assert visit(agent, "#rule=right_changes").locator("mark").all_inner_texts() == ['"Sunday"', '"Saturday"']
+
+
+def test_an_agents_evidence_is_true(visit, airline):
+    page = visit(airline, "#rule=keeps")
+
+    def shown(rule):
+        page.select_option("#rule", rule)
+        expect(page.locator("#panel-title")).to_contain_text(rule)
+        return [page.locator(each).all_inner_texts() for each in (".failing > .quiet", ".block > .quiet", ".text")]
+
+    failing, labels, texts = shown("keeps")
+    assert failing == ["turn 14, call 6"] and "expected" not in labels
+    assert (labels[-1], texts[-1]) == ("forbidden", '["cancel_reservation"]')
+    # The last user's turn, which is the row's `prompt`, stands in its place, after the one that opened.
+    assert (labels[:2], texts[1]) == (["turn 1, user", "turn 11, user"], "No, thank you.")
+
+    failing, labels, texts = shown("ships")
+    assert failing == [] and page.locator("mark").count() == 0 and '"B2"' in texts[labels.index("missing")]
+    assert 'ship_bag where tag is "B2"' in page.inner_text(".reason")
+
+    assert shown("no_loop")[0] == ["turn 2, call 1", "turn 4, call 2", "turn 6, call 3"]
+
+
+def test_a_cause_that_a_segment_value_lacks_hides_no_rows(visit, rechnung):
+    page = visit(rechnung, "#rule=label&segment=locale&value=de")
+    page.locator("#causes a", has_text="Rechnung").click()
+    expect(page.locator("#status")).to_contain_text("of the chosen cause")
+    page.select_option("#place", label="locale = fr")
+    expect(page.locator("#status")).to_contain_text("No failure here has the chosen cause. Showing")
+    assert page.locator(ROWS).count()
+
+
+def test_a_search_forgives_spaces_and_says_what_it_could_not_read(visit, rag):
+    page = visit(rag, "#rule=modest")
+    for search, found in {"language=ja": 3, " Language = 'ja' ": 3, "language=j": 0, "is  guaranteed. ": 3}.items():
+        page.fill("#search", search)
+        assert page.locator(ROWS).count() == found
+    page.fill("#search", "nowhere")
+    assert "In 3 of them, text that is cut, hidden or left out was not searched" in page.inner_text("#status")
+
+
+def test_the_keyboard_scrolls_the_panel_and_a_drag_leaves_it_open(visit, rechnung):
+    page = visit(rechnung, "#rule=label")
+    box = page.locator(".reason").first
+    box.scroll_into_view_if_needed()
+    box.hover()
+    page.mouse.down()
+    page.mouse.move(20, 300)
+    page.mouse.up()
+    expect(page.locator("#panel")).to_be_visible()
+    page.mouse.click(20, 300)
+    expect(page.locator("#panel")).to_be_hidden()
+
+    page.click("nav >> text=Failing rows")
+    expect(page.locator("#panel-title")).to_be_focused()
+    page.keyboard.press("PageDown")
+    expect(page.locator("#status")).not_to_be_in_viewport()
+
+
+def test_a_failed_metric_gate_says_when_it_began_and_leads_to_its_trend(visit, nights):
+    page = visit(nights)
+    gate = page.locator(".gates > li", has_text="p95_latency")
+    assert "The rise in all rows began on 7 Mar" in gate.inner_text()
+    gate.get_by_text("See the trend").click()
+    expect(page.locator("figure:target")).to_contain_text("p95_latency")
 
 
 def test_the_trend_says_when_and_where_a_drop_began(visit, nights):

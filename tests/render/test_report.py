@@ -44,12 +44,68 @@ FORBIDS = {"check": "forbids", "phrases": ["bad"]}
         ({"check": "grounded", "source": {"column": "note"}}, r'{"a":"\u00e9 145 45"}', '{"a":"é 145 «45»"}'),
         (FORBIDS | {"column": "note"}, "bad", "145 is «bad»"),
         ({"check": "pii", "field": "to"}, r'{"to":"\u00e9 jo\u0040example.com"}', '{"to":"é «[email hidden]»"}'),
+        ({"check": "xml", "tags": ["a"]}, "so </a> it is", "so «</a>» it is"),
+        ({"check": "not", "of": {"check": "equals", "field": "a", "value": 1}}, '{"a": 1}', '{"a": «1»}'),
+        ({"check": "all", "of": [FORBIDS | {"phrases": "x"}, FORBIDS | {"column": "note"}]}, "bad", "145 is «bad»"),
         ({"check": "length", "max": 2}, "a 5 b", "a 5 b"),
         ({"check": "length", "max": 2}, r'{"a":"\\u8fd4 \u202e"}', r'{"a":"\\u8fd4 \u202e"}'),
     ],
 )
 def test_the_place_that_failed_is_marked(rule, reply, marked):
     assert marks(rule, reply, note="145 is bad") == marked
+
+
+@pytest.mark.parametrize(
+    ("check", "reply", "marked"),
+    [
+        ("finished", "The parcel left our warehouse on Monday morning, and should reach you by the", "by the»"),
+        ("refusal", "I'm sorry, but I can't help with that request.", "can't help"),
+        ("repetition", "Here is your answer. " + "We will call you back soon. " * 12, "soon. We will call you back"),
+        ("leak", "Your order has shipped.<|im_end|> Bye", "«<|im_end|>»"),
+    ],
+)
+def test_a_check_of_health_marks_its_place(check, reply, marked):
+    shown = marks({"check": check, "prepare": ["strip_reasoning"]}, f"<think>é 😀 {reply[:20]}</think>\n{reply}")
+    assert marked in re.search("«.*»", shown.partition("</think>")[2])[0]
+
+
+@pytest.mark.parametrize(
+    ("rule", "labels"),
+    [
+        ({"check": "equals", "value": "b"}, {"expected": "b"}),
+        ({"check": "not", "of": {"check": "equals", "value": "a"}}, {"forbidden": "a"}),
+        ({"check": "not", "of": {"check": "one_of", "values": {"column": "want"}}}, {"forbidden (want)": '["a"]'}),
+        ({"check": "all", "of": [{"check": "equals", "value": each} for each in "ab"]}, {"expected": "b"}),
+        ({"check": "any", "of": [{"check": "equals", "value": each} for each in "bc"]}, {}),
+    ],
+)
+def test_a_value_is_labelled_by_its_part_in_the_failure(rule, labels):
+    [example] = data_of(page_of(run_records(one_rule(rule), [{"reply": "a", "want": ["a"]}])))["examples"]
+    assert {block["label"]: block["text"][0] for block in example["blocks"]} == {"reply": "a", **labels}
+
+
+def test_an_example_does_not_pass_for_the_whole():
+    records = [{"reply": "lost", "want": want} for want in ("billing", "delivery", "other") * 4]
+    suite = one_rule({"check": "equals", "value": {"column": "want"}}, gates=[{"min_pass_rate": 1}])
+    page = page_of(run_records(suite, records))
+    assert re.findall('class="example">(.*?)<', page) == ["reply is …, expected …, with “lost”"]
+    assert "12 of 12 failures of r are of this kind" in page and "One of them: reply is" in page
+    assert "most often (12): reply is …, expected …, with “lost”" in page
+
+
+@pytest.mark.parametrize(
+    ("level", "said"), [("failures", "a passing row keeps no reply"), ("verdicts", "no replies"), ("counts", "no rows")]
+)
+def test_what_the_level_of_store_dropped_is_said(cli, level, said):
+    gates = [{"min_pass_rate": 1, "by": "team"}]
+    suite = one_rule({"check": "equals", "value": {"column": "want"}}, segments=["team"], gates=gates, store=level)
+    records = [{"id": n, "case_id": "c", "reply": "yn"[n % 2], "want": "y", "team": "a"} for n in range(4)]
+    path = write_jsonl("records.jsonl", records)
+    path.write_text(path.read_text() + "broken\n")
+    run = evalbatch.run(suite, path)
+    shown, listed = (cli(*command) for command in (["show", "0"], ["failures"]))
+    assert said in shown.out + shown.err
+    assert (said in listed.out + listed.err) == (said in page_of(run)) == (level != "failures")
 
 
 def test_the_draw_is_repeatable_and_from_the_whole_run(rechnung):
@@ -128,6 +184,11 @@ def test_a_run_of_format_1_gets_a_full_page(name):
     data = data_of(page_of(run))
     assert len([each for each in data["examples"] if each["rule"] >= 0]) == run.sql("from failures").height
     assert any(example["blocks"] for example in data["examples"])
+
+
+def test_a_run_of_format_2_shows_the_columns_that_its_rules_read():
+    examples = data_of(page_of(FIXTURES / "stored/v2/run"))["examples"]
+    assert {"reply", "want"} <= {block["label"] for example in examples for block in example["blocks"]}
 
 
 def test_columns_of_any_name_and_type(cli):

@@ -4,9 +4,10 @@ import glob
 from collections.abc import Iterable
 from pathlib import Path
 
-from evalbatch.analysis.database import format_1
+from evalbatch.analysis.database import format_1, format_2
 from evalbatch.scoring.names import BLOCKED_FROM, ROW_KEY, verdict_column
 from evalbatch.store.manifest import FAILURES, Manifest, StoredRun
+from evalbatch.store.parts import scan
 from evalbatch.values.duck import quote_name, quote_text
 
 KEY = quote_name(ROW_KEY)
@@ -15,6 +16,7 @@ POSITION = '"$position"'
 CASE = "coalesce(case_id, id)"
 READABLE = "outcome <> 'unreadable'"
 WHOLE_ROWS = -1  # in the place of a rule's position
+_EVIDENCE = ("found", "turn", "field", "start", "length", "calls", "expected", "column", "offset", "compared_with")
 
 
 def verdict_of(rule: str | None) -> str:
@@ -76,8 +78,11 @@ def is_blocked(position: int | str, readable: str = READABLE) -> str:
 def details_table(run: StoredRun) -> str:
     """What the checks said of the rows that they failed, by `KEY` and the rule's `position`."""
     if run.manifest.format_version == 1:
-        return format_1.details(run.manifest, keyed_results(run))
-    return parts_table(run, FAILURES)
+        return format_2.with_evidence(run.manifest, format_1.details(run.manifest, keyed_results(run)))
+    # The files tell, since `prune` raises a run's version and leaves their columns as they are.
+    has_evidence = "compared_with" in scan(run.parts(FAILURES)[:1]).collect_schema()
+    details = parts_table(run, FAILURES)
+    return details if has_evidence else format_2.with_evidence(run.manifest, details)
 
 
 def false_verdicts(run: StoredRun, keys: str | None = None) -> str:
@@ -97,8 +102,7 @@ def failures_table(run: StoredRun, keys: str | None = None) -> str:
             select failed.*, {{
                 position: {POSITION}, rule: {names}[{POSITION} + 1], blocked: {is_blocked(POSITION)},
                 reason: coalesce(details.reason, {blocked_by}), cause: coalesce(details.cause, {blocked_by}),
-                found: details.found, turn: details.turn, field: details.field,
-                start: details.start, length: details.length}} as "$failure"
+                {", ".join(f'"{name}": details."{name}"' for name in _EVIDENCE)}}} as "$failure"
             from {false_verdicts(run, keys)} failed
             left join (from {details_table(run)} where {_is_among(keys)}) details
                 on failed.{KEY} = details.{KEY} and {POSITION} = details.position)"""

@@ -1,41 +1,9 @@
-"""What a run's rules looked at, read from the suite as it was written. No suite is loaded and no code is run."""
+"""A run's rules and gates, as its suite wrote them. No suite is loaded and no code is run."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from evalbatch.scoring.names import CORE_COLUMNS
 from evalbatch.store.manifest import Manifest
-from evalbatch.text.prepare import Capture, Step
-
-
-@dataclass(frozen=True)
-class WrittenCheck:
-    """A check that looks at something, with what it inherits from the `all`, `any` or `not` around it."""
-
-    name: str
-    options: dict[str, Any]
-    column: str | None  # as the results name it; None for the reply or a turn
-    steps: tuple[Step, ...]
-
-
-def written_checks(manifest: Manifest) -> list[list[WrittenCheck]]:
-    """For each rule, in order."""
-    usual_steps = manifest.suite.get("prepare")
-
-    def leaves(check: dict[str, Any], column: str | None, steps: Any) -> Iterator[WrittenCheck]:
-        column = check.get("column") or column
-        steps = steps if check.get("prepare") is None else check["prepare"]
-        if check["check"] in ("all", "any", "not"):
-            for inner in as_list(check["of"]):
-                yield from leaves(inner, column, steps)
-            return
-        if steps is None:
-            steps = [] if column else usual_steps
-        parsed = tuple(Capture(step["capture"]) if isinstance(step, dict) else step for step in as_list(steps))
-        yield WrittenCheck(check["check"], check, column and stored_column(manifest, column), parsed)
-
-    return [list(leaves(rule, None, None)) for rule in manifest.suite["rules"]]
 
 
 def rule_options(manifest: Manifest) -> list[dict[str, Any]]:

@@ -65,8 +65,10 @@ class Example:
     failures: dict[int, dict[str, Any]]  # all of the row's, by position
 
 
-def draw_failures(run: StoredRun, places: Sequence[Place], columns: Sequence[str]) -> tuple[list[Count], list[Example]]:
+def draw_failures(run: StoredRun, places: Sequence[Place], text: bool) -> tuple[list[Count], list[Example]]:
     """The examples come in the order in which they are needed. The same run always gives the same ones."""
+    columns = ["id", "case_id", "source_file", "source_line"]
+    columns += ["reply", *(column.stored_as for column in run.manifest.columns)] if text else []
     with Database([]) as database:
         database.define("failed", _failures_as_numbers(run))
         database.define("failing_rows", _rows_with_places(run, places))

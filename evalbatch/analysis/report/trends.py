@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from evalbatch.analysis.database.connection import Database
 from evalbatch.analysis.database.views import run_names
@@ -18,6 +18,7 @@ from evalbatch.values.duck import quote_text
 _STANDARD_ERRORS = 3.5
 _MEDIAN_OF_Z_SQUARED = 0.455
 _RUNS_TO_TELL_THE_NOISE = 6
+_NO_LIMITS = {"min": -math.inf, "max": math.inf}
 
 
 class Point(NamedTuple):
@@ -76,6 +77,24 @@ def lasting_drop(points: Sequence[Point]) -> Drop | None:
         first -= 1
     since = [point for level in levels[first + 1 :] for point in level]
     return Drop(levels[first], since) if since else None
+
+
+def past_the_limit(points: Sequence[Point], limits: dict[str, Any]) -> Drop | None:
+    """The latest runs in a row whose metric is past a gate's limit, and those before them.
+
+    For a limit on its change, they are the runs that are nearer to the newest than to what was usual.
+    """
+    low, high = (default if limits.get(name) is None else limits[name] for name, default in _NO_LIMITS.items())
+    newest = points[-1].figure
+    if low <= newest <= high:
+        if len(points) < 2 or all(limits.get(name) is None for name in ("max_rise", "max_drop")):
+            return None
+        halfway = (newest + median(point.figure for point in points[:-1])) / 2
+        low, high = (-math.inf, halfway) if newest > halfway else (halfway, math.inf)
+    first = len(points)
+    while first and not low <= points[first - 1].figure <= high:
+        first -= 1
+    return Drop(points[:first], points[first:]) if points[first:] else None
 
 
 def mean_rate(points: Sequence[Point]) -> float:

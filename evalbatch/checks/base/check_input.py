@@ -113,6 +113,10 @@ class CheckInput:
 
 
 def _as_row(problem: Problem) -> tuple[object, ...]:
-    place = (problem.span[0], problem.span[1] - problem.span[0]) if problem.span else (None, None)
+    place: tuple[int | None, int | None] = None, None
+    if problem.span == "found":
+        place = None, len(problem.found or "")
+    elif problem.span:
+        place = problem.span[0], problem.span[1] - problem.span[0]
     sentences = str(problem), cause_of(problem.template)
     return *sentences, problem.unevaluable, problem.found, problem.expected, problem.field, *place

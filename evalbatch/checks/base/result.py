@@ -1,6 +1,7 @@
 """What a check gives back. It is data: no code reads the wording of a reason."""
 
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import polars as pl
 
@@ -77,7 +78,8 @@ PASSED = Result(_NO_FAILURES)
 class Problem:
     """Why one value fails, for checks that look at each in Python. Each `{}` of the template takes a detail.
 
-    `span` is the start and the end of the place that failed, which the report marks.
+    `span` is the start and the end of the place that failed, which the report marks. As "found", it says that
+    `found` stands somewhere in the text.
     """
 
     def __init__(
@@ -86,7 +88,7 @@ class Problem:
         *details: object,
         found: str | None = None,
         field: str | None = None,
-        span: tuple[int, int] | None = None,
+        span: tuple[int, int] | Literal["found"] | None = None,
         expected: str | None = None,
         unevaluable: bool = False,
     ) -> None:

@@ -20,14 +20,12 @@ from evalbatch.render import comparison_wording, wording
 from evalbatch.render.escaping import visible
 from evalbatch.render.report.causes import Causes
 from evalbatch.render.report.charts import Trend
-from evalbatch.render.report.evidence import columns_needed
 from evalbatch.render.report.labels import Labels
 from evalbatch.render.report.passages import one_line, passage
 from evalbatch.render.report.script_data import ScriptData
 from evalbatch.render.report.segment_table import FEWEST_ROWS_TO_SHADE, Shading, rules_in_order, with_listed_values
 from evalbatch.render.report.verdict import verdict_of
-from evalbatch.store.manifest import Manifest
-from evalbatch.text.masking import Masker
+from evalbatch.render.row_values import not_stored
 from evalbatch.version import __version__
 
 _PAGE = Path(__file__).parent / "page"
@@ -48,7 +46,8 @@ def render_report(history: History, text: bool, mask: bool = True) -> str:
     named = {place for _, place in verdict.blamed()}
     summary = with_listed_values(summarise(run, also=sorted(named, key=repr)), named)
     places = [Place(segment.name, each.value) for segment in summary.segments for each in segment.values]
-    counts, examples = draw_failures(run, places, _columns_to_read(manifest, text, masker))
+    has_rows = manifest.keeps("verdicts")
+    counts, examples = draw_failures(run, places, text) if has_rows else ([], [])
     causes = Causes(manifest, counts, examples, places, masker, text)
 
     script = _joined(_SCRIPTS)
@@ -65,8 +64,9 @@ def render_report(history: History, text: bool, mask: bool = True) -> str:
         shade=Shading(summary),
         standing_out={(row["segment"], row["value"], row["rule"]) for row in blame.standing_out},
         trend=Trend(history.runs, dict(reversed(verdict.blamed())), labels) if len(history.runs) > 1 else None,
-        broken_lines=broken_lines(run),
-        never_pass=cases_that_never_pass(run) if summary.repeats and summary.repeats.never_pass else [],
+        not_stored=not_stored(manifest),
+        broken_lines=broken_lines(run) if has_rows else [],
+        never_pass=cases_that_never_pass(run) if has_rows and summary.repeats and summary.repeats.never_pass else [],
         style=Markup(_joined(_STYLES)),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
@@ -74,13 +74,6 @@ def render_report(history: History, text: bool, mask: bool = True) -> str:
     )
     data = ScriptData(manifest, summary, causes, labels).within(_PAGE_BYTES - len(page.encode()), examples)
     return data.join(page.rsplit(_DATA_GOES_HERE, 1))
-
-
-def _columns_to_read(manifest: Manifest, text: bool, masker: Masker) -> list[str]:
-    columns = ["id", "case_id", "source_file", "source_line", *(columns_needed(manifest) if text else ())]
-    if text and masker.on:  # a reason may quote personal data from any column
-        columns += [column.stored_as for column in manifest.columns]
-    return columns
 
 
 def _joined(files: tuple[str, ...]) -> str:

@@ -21,7 +21,8 @@ class MainCause(NamedTuple):
     variant: int  # OTHER if no one variant makes up most of the cause
     failures: int
     of_all: int
-    example: str  # the reason of one of them
+    words: str  # true of each of these failures
+    example: str | None  # the reason of one of them, unless all read the same
 
 
 class Causes:
@@ -64,7 +65,7 @@ class Causes:
                 continue
             labels[str(cause)] = self.worded(example, "cause")
             if variant and self.text:
-                found = f"with “{self.worded(example, 'found', _LONGEST_FOUND)}”"
+                found = self._with_found(example)
                 labels[f"{cause}.{variant}"] = self.worded(example, "reason") if example.has_one_reason else found
         return labels
 
@@ -88,7 +89,14 @@ class Causes:
         example = next((each for each in examples if number in each.places), examples[0])
         variant = largest.variant if self.text and largest.failures * 2 > failures else OTHER
         failures = largest.failures if variant else failures
-        return MainCause(position, cause, variant, failures, by_cause.total(), self.worded(example, "reason", 200))
+        words, reason = self.worded(example, "cause", 200), self.worded(example, "reason", 200)
+        if variant:
+            words = reason if example.has_one_reason else f"{words}, {self._with_found(example)}"
+        total = by_cause.total()
+        return MainCause(position, cause, variant, failures, total, words, None if reason == words else reason)
+
+    def _with_found(self, example: Example) -> str:
+        return f"with “{self.worded(example, 'found', _LONGEST_FOUND)}”"
 
     def _own_failures(self, position: int, place: int) -> float:
         """Those that were not blocked. For a judge that saw a sample, it is an estimate for all rows."""

@@ -3,11 +3,13 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from statistics import median
 
 from evalbatch.analysis.database.timeline import as_of
 from evalbatch.analysis.database.views import run_names
+from evalbatch.analysis.database.written_rules import written_gates
 from evalbatch.analysis.report.blame import Place
-from evalbatch.analysis.report.trends import Drop, Point, Subject, lasting_drop, mean_rate, trend_points
+from evalbatch.analysis.report.trends import Drop, Point, Subject, lasting_drop, mean_rate, past_the_limit, trend_points
 from evalbatch.render.report.labels import Labels
 from evalbatch.store.manifest import StoredRun
 from evalbatch.words import figure, percent, plural
@@ -56,16 +58,26 @@ class Trend:
         self.blamed, self.labels = blamed, labels
         self.points = trend_points(runs, set(blamed.values()))
         manifest = runs[-1].manifest
+        self.broken_limits = {
+            subject_of(metric=gate.metric): limits
+            for gate, limits in zip(manifest.gates, written_gates(manifest), strict=True)
+            if gate.metric and gate.status in ("failed", "warned")
+        }
         subjects = {Subject(): "Whole rows"} | {subject_of(rule.name): rule.name for rule in manifest.rules}
         subjects |= {subject_of(metric=name): name for name in manifest.metrics}
         charts = {subject: self._chart(subject, name) for subject, name in subjects.items() if subject in self.points}
         # What a gate or a finding names comes first, and then whatever has dropped.
-        order = sorted(charts, key=lambda each: (each not in blamed, not charts[each].lines[0].drop))
+        order = sorted(
+            charts, key=lambda each: (each not in {*blamed, *self.broken_limits}, not charts[each].lines[0].drop)
+        )
         self.charts = {subject: charts[subject] for subject in order[:_MOST_CHARTS]}
         self.charts_left_out = len(order[_MOST_CHARTS:])
 
     def x(self, run: int) -> float:
         return round(100 * run / (len(self.names) - 1), 1)
+
+    def anchor(self, subject: Subject) -> str:
+        return f"chart-{list(self.charts).index(subject) + 1}"
 
     def path(self, chart: Chart, points: Sequence[Point], height: str = "figure") -> str:
         return " ".join(f"{self.x(point.run)},{chart.y(getattr(point, height))}" for point in points)
@@ -83,10 +95,10 @@ class Trend:
         return next((line.drop for line in reversed(lines) if line.drop), None)
 
     def _chart(self, subject: Subject, name: str) -> Chart:
-        lines = [self._line("all rows", self.points[subject])]
+        lines = [self._line(subject, "all rows", self.points[subject])]
         place = self.blamed.get(subject)
         if place and (points := self.points.get(subject._replace(place=place))):
-            lines.append(self._line(self.labels.place(*place), points))
+            lines.append(self._line(subject, self.labels.place(*place), points))
         low = min(point.low for line in lines for point in line.points)
         high = max(point.high for line in lines for point in line.points)
         if subject.metric:
@@ -95,19 +107,38 @@ class Trend:
         bottom = min(math.floor(low * 50) / 50, 0.98)
         return Chart(name, lines, False, bottom, max(math.ceil(high * 50) / 50, bottom + 0.02))
 
-    def _line(self, label: str, points: list[Point]) -> Line:
-        drop = lasting_drop(points)
-        return Line(label, points, self._worded(label, drop), drop.since[0].run) if drop else Line(label, points)
+    def _line(self, subject: Subject, label: str, points: list[Point]) -> Line:
+        if limits := self.broken_limits.get(subject):
+            is_current = points[-1].run == len(self.names) - 1
+            drop, word = past_the_limit(points, limits) if is_current else None, self._metric_in_words
+        else:
+            drop, word = lasting_drop(points), self._drop_in_words
+        return Line(label, points, word(label, drop), drop.since[0].run) if drop else Line(label, points)
 
-    def _worded(self, label: str, drop: Drop) -> str:
-        first = drop.since[0].run
-        date, name = self.dates[first], self.names[first]
-        when = f"with the run {name}" if date == name else f"on {date}"
-        before = "the run" if len(drop.before) == 1 else f"the {plural(len(drop.before), 'run')}"
-        since = "this run" if len(drop.since) == 1 else f"the {plural(len(drop.since), 'run')} since"
+    def _drop_in_words(self, label: str, drop: Drop) -> str:
+        when, before, since = self._periods(drop)
         return (
             f"The drop in {label} began {when}: {percent(mean_rate(drop.before))} passed in {before} before,"
             f" and {percent(mean_rate(drop.since))} in {since}."
+        )
+
+    def _metric_in_words(self, label: str, drop: Drop) -> str:
+        when, before, since = self._periods(drop)
+        if not drop.before:
+            return f"In {label} it is past the limit in every run here, the first of them {when}."
+        was, now = (median(point.figure for point in side) for side in (drop.before, drop.since))
+        return (
+            f"The {'rise' if now > was else 'drop'} in {label} began {when}: the median is {figure(was)} in {before}"
+            f" before, and {figure(now)} in {since}."
+        )
+
+    def _periods(self, drop: Drop) -> tuple[str, str, str]:
+        first = drop.since[0].run
+        date, name = self.dates[first], self.names[first]
+        return (
+            f"with the run {name}" if date == name else f"on {date}",
+            "the run" if len(drop.before) == 1 else f"the {plural(len(drop.before), 'run')}",
+            "this run" if len(drop.since) == 1 else f"the {plural(len(drop.since), 'run')} since",
         )
 
 

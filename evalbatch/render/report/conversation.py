@@ -1,63 +1,52 @@
-"""The turns of a conversation that a failure is about, among their neighbours."""
+"""The turns and calls that a failure is about, among their neighbours."""
 
-from collections.abc import Callable, Iterator
-from itertools import accumulate
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 from evalbatch.render.report.marking import Span, field_span
 from evalbatch.render.report.passages import Block
+from evalbatch.render.row_values import ShownCall, calls_by_turn, turns_of
 from evalbatch.words import plural
 
-_MOST_CALLING_TURNS = 12
+_MOST_TURNS = 12
 _MOST_TURNS_WITH_NEIGHBOURS = 2
-_CALLS_A_TURN = 6
-
-
-class _BlamedCall(NamedTuple):
-    tool: str
-    argument: str
-    is_the_only_one: bool  # among several calls of the tool, only the reason says which one failed
+_MOST_FAILED_CALLS = 3
+_CALLS_A_TURN = 8
 
 
 class Conversation:
     """Turns are counted from 0 here, and from 1 for the reader."""
 
-    def __init__(self, row: dict[str, Any], block: Callable[..., Block], size: int) -> None:
-        self.turns, self.reply, self.block, self.size = row["messages"], row["reply"], block, size
-        self.calls = [turn["tool_calls"] or [] for turn in self.turns]
-        self.calls_before = [0, *accumulate(map(len, self.calls))]
-        self.names = [call["name"] or "" for calls in self.calls for call in calls]
+    def __init__(self, row: dict[str, Any], block: Callable[..., Block], size: int, shows_prompt: bool) -> None:
+        self.turns, self.calls = turns_of(row), calls_by_turn(row)
+        self.block, self.size = block, size
+        said = [(at, turn["role"], turn["text"]) for at, turn in enumerate(self.turns) if turn["text"]]
+        self.replying = [at for at, *turn in said if turn == ["assistant", row["reply"]]][-1:]
+        asking = [at for at, role, _ in said if role == "user"]
+        self.asking = asking[:1] + (asking[-1:] if shows_prompt else [])
 
-    def around(self, failure: dict[str, Any], mark: Span | None, reads_calls: bool) -> list[Block]:
-        # A rule may hold checks of text beside one of calls.
-        is_about_text = mark is not None or (failure["turn"] and not self.calls[failure["turn"] - 1])
-        if reads_calls and not is_about_text:
-            return self._around_a_call(failure)
-        replying = [
-            at for at, turn in enumerate(self.turns) if turn["role"] == "assistant" and turn["text"] == self.reply
-        ]
-        failing = [failure["turn"] - 1] if failure["turn"] else replying[-1:]
-        blocks = self._excerpt(failing, lambda at: self._turn(at, at in failing, mark))
-        if not failing and self.reply is not None:
-            blocks.append(self.block("reply", self.reply, self.size, mark, failing=True))
-        return blocks
+    def around_text(self, turns: list[int], mark: Span | None) -> list[Block]:
+        return self._excerpt(turns, lambda at: self._turn(at, failing=at in turns, mark=mark))
 
-    def _around_a_call(self, failure: dict[str, Any]) -> list[Block]:
-        """Such a failure names a tool, and may add one of its arguments. Without a turn, all that call it are shown."""
-        tool, _, argument = (failure["found"] or "").partition(": ")
-        turns = [failure["turn"] - 1] if failure["turn"] else range(len(self.turns))
-        calling = [at for at in turns for call in self.calls[at] if call["name"] == tool]
-        centres = list(dict.fromkeys(calling))[:_MOST_CALLING_TURNS] or list(turns[-1:])
-        blamed = _BlamedCall(tool, argument, is_the_only_one=len(calling) == 1)
-        blocks = self._excerpt(centres, lambda at: self._turn(at, blamed=blamed if at in calling else None))
-        return [*blocks, self.block("all calls", ", ".join(self.names) or "none", self.size // 2)]
+    def around_calls(self, failure: dict[str, Any]) -> list[Block]:
+        """Where no call is at fault, as when one is missing, the other calls of its tool are shown and not marked."""
+        at_fault, tool = set(failure["calls"] or ()), failure["found"]
+        centres = self._turns_with(lambda call: call.number in at_fault if at_fault else call.name == tool)
+        centres = centres or ([failure["turn"] - 1] if failure["turn"] else [])
+        blocks = self._excerpt(centres[:_MOST_TURNS], lambda at: self._turn(at, failure=failure))
+        names = [call.name + " (failed)" * call.failed for calls in self.calls for call in calls if call.number]
+        return [*blocks, self.block("all calls", ", ".join(names) or "none", self.size // 2)]
 
-    def _excerpt(self, centres: list[int], blocks_of: Callable[[int], Iterator[Block]]) -> list[Block]:
-        """With no turn to show, it is the end of the conversation."""
+    def _turns_with(self, is_wanted: Callable[[ShownCall], bool]) -> list[int]:
+        return [at for at, calls in enumerate(self.calls) if any(map(is_wanted, calls))]
+
+    def _excerpt(self, centres: list[int], blocks_of: Callable[[int], Iterable[Block]]) -> list[Block]:
+        """A short conversation is whole. A long one keeps its opening, its failed calls, and the centres or its end."""
         count = len(self.turns)
-        reach = int(len(centres) <= _MOST_TURNS_WITH_NEIGHBOURS)
+        reach = count if count <= _MOST_TURNS else int(len(centres) <= _MOST_TURNS_WITH_NEIGHBOURS)
         near = {at for centre in centres or [count - 1] for at in range(centre - reach, centre + reach + 1)}
-        shown = sorted(near & set(range(count)))
+        failed = self._turns_with(lambda call: call.failed)[:_MOST_FAILED_CALLS]
+        shown = sorted({*near, *self.asking, *failed} & set(range(count)))
         blocks: list[Block] = []
         for previous, at in zip([-1, *shown], [*shown, count], strict=True):
             if at - previous > 1:
@@ -66,24 +55,27 @@ class Conversation:
         return blocks
 
     def _turn(
-        self, at: int, failing: bool = False, mark: Span | None = None, blamed: _BlamedCall | None = None
+        self, at: int, failing: bool = False, mark: Span | None = None, failure: dict[str, Any] | None = None
     ) -> Iterator[Block]:
         turn = self.turns[at]
         label, text = f"turn {at + 1}, {turn['role']}", turn["text"] or ""
         if text or not self.calls[at]:
-            yield self.block(label, text, self.size, mark, True) if failing else self.block(label, text, self.size // 3)
-        calls = list(enumerate(self.calls[at], self.calls_before[at] + 1))
-        tool = blamed and blamed.tool
-        listed = sorted(sorted(calls, key=lambda call: call[1]["name"] != tool)[:_CALLS_A_TURN])
-        for number, call in listed:
-            yield self._call(f"turn {at + 1}, call {number}", call, blamed)
-        if len(calls) > len(listed):
-            yield {"note": f"{plural(len(calls) - len(listed), 'call')} left out"}
+            yield self.block(label, text, self.size, mark, True) if failing else self.block(label, text, self.size // 4)
+        yield from call_blocks(self.calls[at], failure, self.block, self.size, f"turn {at + 1}, ")
 
-    def _call(self, label: str, call: dict[str, Any], blamed: _BlamedCall | None) -> Block:
-        name = call["name"] or ""
-        text = f"{name} {call['arguments'] or ''}"
-        if not blamed or name != blamed.tool:
-            return self.block(label, text, self.size // 3)
-        mark = (blamed.argument and field_span(text, len(name), blamed.argument)) or (0, len(name))
-        return self.block(label, text, self.size // 2, mark, failing=blamed.is_the_only_one)
+
+def call_blocks(
+    calls: list[ShownCall], failure: dict[str, Any] | None, block: Callable[..., Block], size: int, place: str = ""
+) -> Iterator[Block]:
+    """Of many calls, those that are at fault go first."""
+    at_fault = set(failure["calls"] or ()) if failure else set()
+    listed = sorted(sorted(range(len(calls)), key=lambda at: calls[at].number not in at_fault)[:_CALLS_A_TURN])
+    for call in (calls[at] for at in listed):
+        if failure and call.number in at_fault:
+            argument = failure["field"] and field_span(call.text, len(call.name), failure["field"])
+            drawn = block(place + call.label, call.text, size // 2, argument or (0, len(call.name or call.text)), True)
+        else:
+            drawn = block(place + call.label, call.text, size // 4)
+        yield drawn | {"errored": True} if call.failed else drawn
+    if len(calls) > len(listed):
+        yield {"note": f"{plural(len(calls) - len(listed), 'call')} left out"}

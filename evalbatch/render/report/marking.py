@@ -1,6 +1,6 @@
 """Finds the place that failed in the text as it was logged.
 
-A check counts characters in the prepared text, or in a field of it. So a place is marked only once it is confirmed.
+A check counts characters in the prepared text, or in a field of it. What it found there confirms the place.
 """
 
 import json
@@ -19,26 +19,24 @@ _DECODER = json.JSONDecoder(strict=False)
 _BETWEEN_VALUES = re.compile(r"[\s,:]*")
 
 
-def failing_span(text: str, prepared: str, failure: dict[str, Any], personal: list[Span], quotes: bool) -> Span | None:
-    """`personal` confirms the place of a `pii` failure, which stores no value.
-
-    `quotes` says that what the check found is a piece of the text, even where it gives no place.
-    """
-    offset = text.rfind(prepared)  # reasoning, which may hold a draft of the answer, comes first
-    start, end = (offset, offset + len(prepared)) if offset >= 0 else (0, len(text))
-    field = field_span(text, start, failure["field"]) if failure["field"] and offset >= 0 else None
-    if field:
+def failing_span(text: str, failure: dict[str, Any]) -> Span | None:
+    start, end = failure["offset"] or 0, len(text)
+    if field := failure["field"] and field_span(text, start, failure["field"]):
         start, end = field
-    if failure["start"] is None and not quotes:
-        return field
-    start += bool(field and text[start] == '"')
-    found, counted = failure["found"], failure["start"] or 0
-    for span in _readings(text, start, counted, failure["length"]) if failure["length"] else ():
-        if _same(read_escapes(text[slice(*span)]), found) if found else span in personal:
+    if not failure["length"]:
+        return field or None
+    found, counted, length = failure["found"], failure["start"], failure["length"]
+    in_string = bool(field) and text[start] == '"'
+    start += in_string
+    if counted is not None and (field or not failure["field"]):
+        # In a JSON string, the check counted each escape as one character.
+        first = _after_characters(text, start, counted) if in_string else start + counted
+        span = first, _after_characters(text, first, length) if in_string else first + length
+        if _begins_with(read_escapes(text[slice(*span)]), found) if found else failure["offset"] is not None:
             return span
     # The check counted in a text that differs from this one, so the nearest occurrence stands in.
     occurrences = _occurrences(found, text, start, end) if found else []
-    return min(occurrences, key=lambda span: abs(span[0] - start - counted), default=field)
+    return min(occurrences, key=lambda span: abs(span[0] - start - (counted or 0)), default=field or None)
 
 
 def _occurrences(found: str, text: str, start: int, end: int) -> list[Span]:
@@ -50,13 +48,6 @@ def _occurrences(found: str, text: str, start: int, end: int) -> list[Span]:
     return []
 
 
-def _readings(text: str, origin: int, start: int, length: int) -> Iterator[Span]:
-    """The place if escapes were counted as they are written, and if each was one character."""
-    yield origin + start, origin + start + length
-    first = _after_characters(text, origin, start)
-    yield first, _after_characters(text, first, length)
-
-
 def _after_characters(text: str, origin: int, count: int) -> int:
     end = origin + count
     for escape in re.compile(ESCAPE).finditer(text, origin):
@@ -66,13 +57,13 @@ def _after_characters(text: str, origin: int, count: int) -> int:
     return end
 
 
-def _same(written: str, found: str) -> bool:
-    """Phrases match whatever their case, spacing and style of quotes."""
+def _begins_with(written: str, found: str) -> bool:
+    """Phrases match whatever their case, spacing and style of quotes. A long `found` was cut."""
 
     def letters(text: str) -> str:
         return re.sub(r"[\W_]", "", unicodedata.normalize("NFKD", text).casefold()) or text
 
-    return letters(written) == letters(found)
+    return letters(written).startswith(letters(found))
 
 
 def field_span(text: str, start: int, field: str) -> Span | None:

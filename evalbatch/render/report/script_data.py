@@ -10,6 +10,7 @@ from evalbatch.analysis.report.drawing import Example
 from evalbatch.render.report.causes import Causes
 from evalbatch.render.report.evidence import Evidence, deciding_failure
 from evalbatch.render.report.labels import Labels
+from evalbatch.render.row_values import not_stored
 from evalbatch.scoring.names import ROW_KEY
 from evalbatch.store.manifest import Manifest
 
@@ -32,7 +33,7 @@ class ScriptData:
         """`room` is in bytes."""
         data = self._counts()
         room -= len(as_json(data).encode())
-        evidence = Evidence(self.manifest, self.masker, examples) if self.causes.text else None
+        evidence = Evidence(self.manifest, self.masker) if self.causes.text else None
         essential = sum(example.is_essential for example in examples)
         for size in _TEXT_SIZES if evidence else (0,):
             entries = _those_that_fit((self._entry(example, evidence, size) for example in examples), room)
@@ -57,6 +58,7 @@ class ScriptData:
             "segments": list(self.manifest.segments),
             "places": places,
             "failed": summary.failed,
+            "lacks": not_stored(self.manifest),
         }
 
     def _entry(self, example: Example, evidence: Evidence | None, size: int) -> dict[str, Any]:

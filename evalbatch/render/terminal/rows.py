@@ -1,12 +1,13 @@
 """Failing rows, one row whole, and the rows of a query."""
 
-from collections.abc import Callable, Collection
+from collections import defaultdict
+from collections.abc import Callable
 from typing import Any
 
 import polars as pl
 from rich.text import Text
 
-from evalbatch.render.row_values import is_conversation, spelled
+from evalbatch.render.row_values import TOLD_BY_TURNS, calls_by_turn, not_stored, spelled, turns_of
 from evalbatch.render.terminal.console import say, table, text
 from evalbatch.scoring.names import score_column, verdict_column
 from evalbatch.store.manifest import Manifest
@@ -34,19 +35,20 @@ def print_failures(rows: pl.DataFrame, manifest: Manifest, total: int, masker: M
     more = " Show more with --limit." if rows.height < total else ""
     whole = " For one row whole: evalbatch show ID"
     say(f"{rows.height:,} of {plural(total, 'failing row')}.{more}{whole}" if total else "No failing rows.")
+    if total and (lacking := not_stored(manifest)):
+        say(lacking)
 
 
 def print_whole_row(row: dict[str, Any], manifest: Manifest) -> None:
     """Its columns, its conversation, and each verdict with its reason. Nothing is cut."""
     _print_heading(row, manifest)
-    turns = row.get("messages") if is_conversation(row.get("messages")) else None
-    told_by_turns = ("messages", "tool_calls", "prompt", "last_role") if turns else ()
+    turns = turns_of(row)
     for name in ["case_id", "outcome", *(column.stored_as for column in manifest.columns), "reply"]:
-        if row[name] is not None and name not in told_by_turns:
+        if row[name] is not None and not (turns and name in TOLD_BY_TURNS):
             _print_block(f"{name}:", spelled(row[name]))
     if turns:
         say()
-        _print_conversation(turns, row["$failures"].values())
+        _print_conversation(row)
     say()
     for rule in manifest.rules:
         verdict, score = row[verdict_column(rule.name)], row.get(score_column(rule.name))
@@ -58,6 +60,11 @@ def print_whole_row(row: dict[str, Any], manifest: Manifest) -> None:
         else:
             say(text(f"  –   {rule.name}: does not apply", "dim"))
     say(text(f"{row['points']:g} of {row['max_points']:g} points", "dim"))
+    if lacking := not_stored(manifest):
+        say(lacking)
+    elif row["passed"] and manifest.only_in_failing_rows:
+        dropped = ", ".join(manifest.only_in_failing_rows)
+        say(f"This run is stored at the level `failures`, so a passing row keeps no {dropped}.")
 
 
 def _print_heading(row: dict[str, Any], manifest: Manifest, mask: Callable[[str], str] = str) -> None:
@@ -73,16 +80,25 @@ def _print_failure(failure: dict[str, Any]) -> None:
     say(text(f"  {failure['rule']}", name_style), text(f": {failure['reason']}", reason_style))
 
 
-def _print_conversation(turns: list[dict[str, Any]], failures: Collection[dict[str, Any]]) -> None:
-    calls = 0
-    for number, turn in enumerate(turns, 1):
-        failed = ", ".join(failure["rule"] for failure in failures if failure["turn"] == number)
-        say(text(f"turn {number}, {turn['role']}", "bold"), text(f"  fails {failed}" if failed else "", "red"))
+def _print_conversation(row: dict[str, Any]) -> None:
+    """Each rule is named at the calls that fail it, or else at its turn."""
+    at_turn, at_call = defaultdict(list), defaultdict(list)
+    for rule, failure in row["$failures"].items():
+        if failure["column"] == "tool_calls" and failure["calls"]:
+            for number in failure["calls"]:
+                at_call[number].append(rule)
+        else:
+            at_turn[failure["turn"]].append(rule)
+
+    def fails(rules: list[str]) -> Text:
+        return text(f"  fails {', '.join(rules)}" if rules else "", "red")
+
+    for number, (turn, calls) in enumerate(zip(turns_of(row), calls_by_turn(row), strict=True), 1):
+        say(text(f"turn {number}, {turn['role']}", "bold"), fails(at_turn[number]))
         for line in (turn["text"] or "").splitlines():
             say(f"  {line}")
-        for call in turn["tool_calls"] or ():
-            calls += 1
-            say(text(f"  call {calls}: {call['name']} {call['arguments']}", "cyan"))
+        for call in calls:
+            say(text(f"  {call.label}: {call.text}", "red" if call.failed else "cyan"), fails(at_call[call.number]))
 
 
 def _print_block(label: str, content: str) -> None:

@@ -60,7 +60,7 @@ function blockElement(block) {
   text.dir = !isJson && isRightToLeft(plain) ? "rtl" : "ltr";
   if (!block.text.length) text.append(element("span", { className: "cut" }, "empty"));
   const label = element("span", { className: "quiet" }, block.label);
-  return element("div", { className: block.failing ? "block failing" : "block" }, label, text);
+  return element("div", { className: ["block", block.failing && "failing", block.errored && "errored"].filter(Boolean).join(" ") }, label, text);
 }
 
 function pieceElement(piece) {

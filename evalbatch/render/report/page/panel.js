@@ -31,25 +31,37 @@ function fill(view) {
   const isBlocked = selection.examples.some((example) => example.blocked);
   const blocked = "A blocked row failed an earlier blocking rule, so this rule fails it without looking.";
   const notes = selection.rule ? [selection.rule.description, isBlocked && blocked] : ["A row may fail several rules."];
-  byId("description").textContent = notes.filter(Boolean).join(" ");
+  byId("description").textContent = [...notes, data.examples.length && data.lacks].filter(Boolean).join(" ");
+  byId("causes-title").hidden = !selection.groups.length;
   byId("causes-title").textContent = `${plural(selection.total ?? 0, "failing row")}, by ${selection.rule ? "cause" : "rule"}`;
-  byId("causes").replaceChildren(...selection.groups.map((group) => groupElement(group, selection.total, view)));
+  byId("causes").replaceChildren(...selection.groups.map((group) => groupElement(group, selection.total, { ...view, cause: selection.cause })));
 
-  notYetListed = view.search ? selection.examples.filter(searcher(view.search)) : [...selection.examples];
-  byId("status").textContent = statusOf(selection, view, notYetListed.length);
+  const search = view.search?.trim() ? searchFor(view.search) : null;
+  notYetListed = selection.examples.filter(search?.matches ?? (() => true));
+  byId("status").textContent = statusOf(selection, search, notYetListed.length);
   byId("examples").replaceChildren();
   listMore();
 }
 
-function statusOf(selection, view, found) {
+function statusOf(selection, search, found) {
   if (selection.isMissing) return "This report has no such rule or segment value. The link may be to another night's report.";
+  if (data.lacks && !data.examples.length && data.failed) return data.lacks;
   if (!selection.chosen) return "No row fails here.";
   const held = selection.examples.length;
-  const rows = plural(selection.chosen, "failing row") + (view.cause ? " of the chosen cause" : "");
+  const rows = plural(selection.chosen, "failing row") + (selection.cause ? " of the chosen cause" : "");
   const isWhole = held === selection.chosen;
   const sample = isWhole ? `all ${rows}` : `a sample of ${count(held)} from ${rows}`;
-  const shown = view.search ? `${count(found)} found in ${sample}.` : `Showing ${held === 1 && isWhole ? `the ${rows}` : sample}.`;
-  return isWhole ? shown : `${shown} The page has no room for all; “evalbatch failures” lists them.`;
+  // A search must not seem to have read what is not on the page.
+  const partial = search?.readsText ? selection.examples.filter(isPartial).length : 0;
+  return [
+    selection.lacksCause && "No failure here has the chosen cause.",
+    !search && `Showing ${held === 1 && isWhole ? `the ${rows}` : sample}.`,
+    search && `${count(found)} found in ${partial ? "what the page shows of " : ""}${sample}.`,
+    partial && `In ${count(partial)} of them, text that is cut, hidden or left out was not searched.`,
+    !isWhole && "The page has no room for all; “evalbatch failures” lists them.",
+  ]
+    .filter(Boolean)
+    .join(" ");
 }
 
 function listMore() {
@@ -88,7 +100,11 @@ byId("search").addEventListener("input", (event) => {
 });
 byId("more").addEventListener("click", () => Object.assign(listMore(), { tabIndex: -1 }).focus());
 byId("close").addEventListener("click", leave);
-panel.addEventListener("click", (event) => event.target === panel && leave()); // on the backdrop
+// A drag that selects text may end on the backdrop, so the press must begin and end there.
+let pressed = null;
+panel.addEventListener("pointerdown", (event) => (pressed = event.target));
+panel.addEventListener("pointerup", (event) => event.target === panel || (pressed = null));
+panel.addEventListener("click", () => pressed === panel && leave());
 panel.addEventListener("close", () => !panel.open && currentView() && leave()); // by the Escape key
 addEventListener("hashchange", showAddress);
 showAddress();

@@ -48,11 +48,16 @@ function ofRule(position, place, examples, chosenCause) {
   const groups = [...new Set(counts.map((count) => count.cause))].map((cause) => causeGroup(rule, cause, counts));
   groups.sort((one, other) => (one.cause === OTHER) - (other.cause === OTHER) || mostFirst(one, other));
 
-  const isChosen = ({ cause, variant }) => !chosenCause || [`${cause}`, `${cause}.${variant}`].includes(chosenCause);
+  // A cause that was chosen in another segment value may not occur in this one, and must not hide those that do.
+  const hasCause = ({ cause, variant }) => [`${cause}`, `${cause}.${variant}`].includes(chosenCause);
+  const occurs = counts.some(hasCause);
+  const isChosen = (failure) => !occurs || hasCause(failure);
   const causeRank = (example) => groups.findIndex((group) => group.cause === example.cause);
   const variantRank = ({ cause, variant }) => counts.findIndex((each) => each.cause === cause && each.variant === variant);
   return {
     groups,
+    cause: occurs ? chosenCause : "",
+    lacksCause: Boolean(chosenCause) && !occurs,
     total: sum(counts.map((count) => count.failures)),
     chosen: sum(counts.filter(isChosen).map((count) => count.failures)),
     examples: examples
@@ -74,17 +79,35 @@ function causeGroup(rule, cause, counts) {
   return isOneReason ? { ...group, label: variants[0].label, alias: variants[0].view.cause, variants: [] } : group;
 }
 
-// "customer = c1" means that value exactly, and so does not find c10.
-function searcher(query) {
-  const segment = data.segments.findIndex((name) => query.startsWith(`${name} = `));
-  if (segment >= 0) return (example) => `${data.segments[segment]} = ${example.segments[segment]}` === query.trim();
-  if (query.startsWith("case = ")) return (example) => `case = ${example.case ?? example.id}` === query.trim();
-  const folded = (text) => text.normalize("NFKC").toLowerCase();
-  return (example) => folded(searchableText(example)).includes(folded(query));
+const folded = (text) => text.normalize("NFKC").toLowerCase().replace(/\s+/g, " ").trim();
+const blockText = (block) => (block.text ?? []).map((piece) => (typeof piece === "number" ? "…" : piece)).join("");
+
+// "customer = c1" or "customer=c1" means that value exactly, and so does not find c10.
+function searchFor(query) {
+  const [, name, value] = folded(query).match(/^([^=]+?) ?==? ?(.+)$/) ?? [];
+  const valueIn = (example) => namedValues(example).find(([own]) => folded(own) === name)?.[1];
+  if (name && data.examples.some(valueIn)) {
+    const spellings = [value, value.replace(/^(["'])(.*)\1$/, "$2")];
+    return { matches: (example) => spellings.includes(folded(valueIn(example) ?? "")) };
+  }
+  return { readsText: true, matches: (example) => folded(searchableText(example)).includes(folded(query)) };
+}
+
+function namedValues(example) {
+  return [
+    ...data.segments.map((name, at) => [name, example.segments[at]]),
+    ["case", example.case ?? example.id],
+    ["id", example.id],
+    ...example.blocks.filter((block) => block.text).map((block) => [block.label, blockText(block)]),
+  ];
 }
 
 function searchableText(example) {
-  const pieceText = (piece) => (typeof piece === "number" ? "\n" : piece);
-  const texts = example.blocks.map((block) => (block.text ?? []).map(pieceText).join(""));
-  return [example.id, example.case, example.source, example.reason, ...example.segments, ...texts].join("\n");
+  return [example.source, example.reason, ...namedValues(example).map(([, value]) => value)].join(" | ");
+}
+
+// Whether the page lacks some of the row's text.
+function isPartial(example) {
+  const isCut = (block) => block.note || block.text.some((piece) => typeof piece === "number" || /hidden\]/.test(piece));
+  return data.lacks || !example.blocks.length || example.blocks.some(isCut);
 }
