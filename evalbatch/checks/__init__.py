@@ -18,9 +18,11 @@ from evalbatch.checks import (  # noqa: F401
     pattern,
     phrases,
     pii,
+    retrieval,
     schema,
     similarity,
     spelling,
+    sql,
     tool_calls,
     xml,
 )
