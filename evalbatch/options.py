@@ -24,7 +24,7 @@ from pydantic_core import PydanticCustomError
 
 from evalbatch.errors import choices_hint
 from evalbatch.expressions.row_sql import Derivation, RowSql
-from evalbatch.text.prepare import STEPS, Capture, Step
+from evalbatch.text.prepare import STEPS, Capture, FirstCapture, Step
 from evalbatch.values.paths import parse_path
 
 
@@ -141,8 +141,11 @@ def _step(step: Any) -> Step:
     match step:
         case str() if step in STEPS:
             return step
-        case {"capture": str(pattern)} if len(step) == 1:
-            return Capture(pattern)
+        case {"capture": str(pattern)}:
+            refuse_unknown_keys(step, ["capture", "which"])
+            if (which := step.get("which", "last")) not in ("first", "last"):
+                raise problem_at(("which",), f"expected first or last, found {which!r}")
+            return FirstCapture(pattern) if which == "first" else Capture(pattern)
     raise ValueError(f"unknown value '{step}'. {choices_hint(str(step), [*STEPS, '{capture: PATTERN}'])}")
 
 
@@ -176,7 +179,11 @@ JsonPath = Annotated[str, AfterValidator(_path)]
 Sql = Annotated[RowSql, PlainValidator(lambda sql: _sql(sql)), WithJsonSchema({"type": "string"})]
 DerivedSql = Annotated[RowSql, PlainValidator(lambda sql: _sql(sql, Derivation)), WithJsonSchema({"type": "string"})]
 FilePath = Annotated[Path, PlainValidator(_beside_suite), WithJsonSchema({"type": "string"})]
-_CAPTURE = {"type": "object", "properties": {"capture": {"type": "string"}}, "required": ["capture"]}
+_CAPTURE = {
+    "type": "object",
+    "properties": {"capture": {"type": "string"}, "which": {"enum": ["first", "last"]}},
+    "required": ["capture"],
+}
 _Step = Annotated[Step, PlainValidator(_step), WithJsonSchema({"anyOf": [{"enum": list(STEPS)}, _CAPTURE]})]
 Steps = Annotated[list[_Step], BeforeValidator(lambda steps: steps if isinstance(steps, list) else [steps]), _OrOne()]
 

@@ -1,5 +1,6 @@
 """`similarity`: how close a text is to a reference, from 0 to 1."""
 
+import re
 from collections import Counter
 from typing import Any, Literal
 
@@ -18,6 +19,7 @@ from evalbatch.values.series import patched
 
 # A number is one token, with its sign and its decimals. Without spaces between words, each character is one.
 _TOKEN = rf"(?:(?-u:\B)-)?\d+(?:[.,:/]\d+)*(?:[\w--{UNSPACED}]+)?|[{UNSPACED}]\p{{M}}*|[\w--{UNSPACED}]+(?:\+\+|#)?"
+_ARTICLE = re.compile(r"\b(?:an?|the)\b")
 
 
 def _tokens(texts: pl.Series) -> pl.Series:
@@ -32,13 +34,20 @@ def _tokens(texts: pl.Series) -> pl.Series:
     return tokens.list.eval(pl.when(is_grouped).then(token.str.replace_all(",", "", literal=True)).otherwise(token))
 
 
+def _squad_tokens(texts: pl.Series) -> pl.Series:
+    """As the SQuAD script has them: in lower case, without ASCII punctuation or English articles."""
+    # Python's own word boundaries and white space, which differ a little from those of Polars.
+    bare = texts.str.to_lowercase().str.replace_all("[[:punct:]]", "")
+    return pl.Series([_ARTICLE.sub(" ", text).split() for text in bare], dtype=pl.List(pl.String))
+
+
 class Similarity(ValueCheck):
     """The score against the value, or the best against a list of values, reaches `min`."""
 
     name = "similarity"
 
     value: RowTexts
-    metric: Literal["levenshtein", "token_f1", "rouge_l"] = "levenshtein"
+    metric: Literal["levenshtein", "token_f1", "squad_f1", "rouge_l"] = "levenshtein"
     min: RowNumber
 
     @field_validator("min")
@@ -49,7 +58,7 @@ class Similarity(ValueCheck):
         return least
 
     def _compared(self, texts: pl.Series) -> pl.Series:
-        return unicode.normal(texts) if self.metric == "levenshtein" else _tokens(texts)
+        return {"levenshtein": unicode.normal, "squad_f1": _squad_tokens}.get(self.metric, _tokens)(texts)
 
     def gives_score(self) -> bool:
         return True

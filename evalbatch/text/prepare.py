@@ -10,7 +10,7 @@ from evalbatch.text.json_in_prose import extract_json
 from evalbatch.text.matches import regex_problem
 from evalbatch.text.reasoning import strip_reasoning
 
-__all__ = ["STEPS", "Capture", "Step", "apply_step", "extract_json", "strip_reasoning", "unwrap_fence"]
+__all__ = ["STEPS", "Capture", "FirstCapture", "Step", "apply_step", "extract_json", "strip_reasoning", "unwrap_fence"]
 
 _MARK = "\ufdd0"  # a noncharacter, which Unicode keeps for such use
 
@@ -42,6 +42,13 @@ class Capture:
         captured = marked.str.split(_MARK).list.get(-2, null_on_oob=True)
         # A group that took no part, or took nothing, must not pass for an empty reply.
         return captured.replace("", None)
+
+
+class FirstCapture(Capture):
+    """Takes the first match, for a model that goes on to invent more questions."""
+
+    def __call__(self, texts: pl.Series) -> pl.Series:
+        return texts.str.extract(self.pattern, 1).replace("", None)
 
 
 Step = str | Capture
