@@ -16,7 +16,9 @@ if TYPE_CHECKING:
     from evalbatch.reading.runs import open_run as open_run
     from evalbatch.reading.runs import report as report
     from evalbatch.reading.runs import sql as sql
+    from evalbatch.runner.each import run_each as run_each
     from evalbatch.runner.frames import score as score
+    from evalbatch.runner.prune import prune as prune
     from evalbatch.runner.run import run as run
     from evalbatch.scorecard.commands import scorecard_check as scorecard_check
     from evalbatch.scorecard.commands import scorecard_update as scorecard_update
@@ -30,6 +32,8 @@ _HOMES = {
     "generation.generate": ["generate"],
     "judge.calibrating": ["judge_calibrate", "judge_sample"],
     "reading.runs": ["Run", "compare", "open_run", "report", "sql"],
+    "runner.each": ["run_each"],
+    "runner.prune": ["prune"],
     "runner.run": ["run"],
     "scorecard.commands": ["scorecard_check", "scorecard_update"],
     "suite": ["Suite", "load_suite"],

@@ -10,6 +10,7 @@ from evalbatch.arguments import StrPath
 from evalbatch.errors import EvalbatchError
 from evalbatch.reading.runs import Runs, open_runs
 from evalbatch.render.tables import write_table
+from evalbatch.store.addresses import address_of
 from evalbatch.store.files import replacing
 from evalbatch.store.manifest import StoredRun
 from evalbatch.store.workspace import refuse_to_damage
@@ -19,8 +20,8 @@ _FORMS = {".parquet": "parquet", ".csv": "csv", ".json": "json", ".jsonl": "json
 
 def export(query: str, runs: Runs = None, *, out: StrPath, form: str | None = None) -> None:
     """The file appears only once it is whole."""
-    path = Path(out)
-    if (form := form or _FORMS.get(path.suffix.lower())) not in _FORMS.values():
+    path = address_of(out)
+    if (form := form or _FORMS.get(Path(path).suffix.lower())) not in _FORMS.values():
         raise EvalbatchError(
             f"Cannot tell what to write to {path}. End its name with one of {', '.join(_FORMS)}, or give --format."
         )

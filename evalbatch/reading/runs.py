@@ -3,7 +3,6 @@
 import logging
 import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import polars as pl
@@ -18,8 +17,18 @@ from evalbatch.arguments import StrPath
 from evalbatch.errors import EvalbatchError
 from evalbatch.render.notebook import NotebookComparison, NotebookSummary
 from evalbatch.render.wording import other_suites
+from evalbatch.store.addresses import Address, address_of
 from evalbatch.store.files import write_atomically
-from evalbatch.store.manifest import RUNS, UNFINISHED, GateResult, StoredRun, all_hold, finished_runs, is_run, read_run
+from evalbatch.store.manifest import (
+    RUNS,
+    GateResult,
+    StoredRun,
+    all_hold,
+    finished_runs,
+    is_run,
+    is_unfinished,
+    read_run,
+)
 from evalbatch.store.parts import scan
 from evalbatch.store.workspace import refuse_to_damage
 from evalbatch.words import plural
@@ -40,7 +49,8 @@ class Run:
         return str(self.path)
 
     @property
-    def path(self) -> Path:
+    def path(self) -> Address:
+        """A `Path`, or for a run in an object store its URL."""
         return self.stored.path
 
     @property
@@ -85,31 +95,44 @@ class Run:
 
 
 RunSource: TypeAlias = Run | StrPath
-# None stands for the newest under runs/.
+# None stands for the latest under runs/.
 Runs: TypeAlias = RunSource | Sequence[RunSource] | None
 
 
 def open_run(path: RunSource | None = None) -> Run:
-    """The run in a folder; by default, the newest under `runs/`."""
+    """The run in a folder. Of a folder of runs, by default `runs/`, it is the one with the latest `as_of`."""
+    if isinstance(path, Run):
+        return path
     if path is not None:
-        return path if isinstance(path, Run) else Run(read_run(Path(path)))
+        return Run(_latest(_runs_at(address_of(path))))
     if runs := finished_runs(RUNS):
-        return Run(runs[-1])
+        return Run(_latest(runs))
     raise EvalbatchError(
         f"There is no finished run under {RUNS}/. Name a run's folder, or make one with `evalbatch run SUITE`."
     )
 
 
+def _latest(runs: list[StoredRun]) -> StoredRun:
+    """Of the suite that was scored last, since another suite's times say nothing about it."""
+    own = [run for run in runs if run.manifest.name == runs[-1].manifest.name]
+    return max(own, key=place_in_time) if len(own) > 1 else own[0]
+
+
+def _runs_at(folder: Address) -> list[StoredRun]:
+    """The run itself, or those in it in the order in which they finished."""
+    return (not is_run(folder) and finished_runs(folder)) or [read_run(folder)]
+
+
 def open_runs(sources: Runs) -> list[StoredRun]:
     """In the order of their places in time. A folder of runs stands for all of them."""
     given = [sources] if isinstance(sources, Run | str | os.PathLike) else list(sources or [open_run()])
-    runs: dict[Path, StoredRun] = {}
-    for path in map(Path, given):
+    runs: dict[Address, StoredRun] = {}
+    for path in map(address_of, given):
         # A shell's runs/* also names the job that is still going.
-        if len(given) > 1 and not is_run(path) and (path / UNFINISHED).is_dir():
+        if len(given) > 1 and not is_run(path) and is_unfinished(path):
             log.warning(f"Left out {path}: it is not finished.")
             continue
-        for run in (not is_run(path) and finished_runs(path)) or [read_run(path)]:
+        for run in _runs_at(path):
             runs.setdefault(run.path.resolve(), run)
     if not runs:
         raise EvalbatchError("None of these runs is finished.")
@@ -140,12 +163,12 @@ def compare(
     return NotebookComparison(**vars(masker_of(stored, mask).names_in(comparison)))
 
 
-def report(runs: Runs = None, *, out: StrPath, text: bool = True, mask: bool = True) -> Path:
+def report(runs: Runs = None, *, out: StrPath, text: bool = True, mask: bool = True) -> Address:
     """Write one HTML page on the newest of the runs. Without `text`, it quotes nothing from the input."""
     from evalbatch.analysis.report.history import history_of
     from evalbatch.render.report.build import render_report
 
-    stored, path = open_runs(runs), Path(out)
+    stored, path = open_runs(runs), address_of(out)
     refuse_to_damage(path, stored)
     history = history_of(stored)
     if history.of_other_suites:

@@ -3,7 +3,7 @@
 from evalbatch.analysis.comparison.changes import Change, Comparison, RuleChange, SegmentChange
 from evalbatch.analysis.statistics.significance import SIGNIFICANT
 from evalbatch.render.wording import Labeller
-from evalbatch.words import figure, percent, plural, segment_label
+from evalbatch.words import figure, first_few, percent, plural, segment_label
 
 
 def points_change(change: Change) -> str:
@@ -24,7 +24,7 @@ def change_word(change: RuleChange) -> str:
 
 
 def _moved(change: Change) -> str:
-    verb = "fell" if change.verdict == "worse" else "rose"
+    verb = "fell" if (change.difference or 0) < 0 else "rose"
     rates = f"{percent(change.base_rate)} of {change.base_rows:,} to {percent(change.new_rate)} of {change.new_rows:,}"
     p = p_value(change)
     return f"{change.name or 'whole rows'} {verb} from {rates} (p {p if p.startswith('<') else f'= {p}'})"
@@ -48,7 +48,7 @@ def findings(comparison: Comparison, label: Labeller = segment_label) -> list[st
     located = [change for change in worse if change.stands_out]
     worse_rules = [rule for rule in rules if rule.verdict == "worse"]
     lines = [in_segment(change, label) for change in (located or ([] if worse_rules else worse))[:5]]
-    for rule in worse_rules:
+    for rule in (rule for rule in rules if rule.verdict == "worse" or rule.traffic_mix):
         if rule.traffic_mix:
             lines.append(
                 f"Only the traffic mix changed: {_moved(rule)}, but within each {rule.traffic_mix} the rate held"
@@ -57,9 +57,10 @@ def findings(comparison: Comparison, label: Labeller = segment_label) -> list[st
             lines.append(f"Worse: {_moved(rule)}")
     lines += [f"Better: {_moved(rule)}" for rule in rules if rule.verdict == "better"]
     lines = lines or [in_segment(change, label) for change in comparison.segments if change.verdict == "better"][:3]
-    return (
-        lines or [f"No change{' in a pass rate' if comparison.metrics else ''} is more than noise"]
-    ) + _differences_of_suite(comparison)
+    lines = lines or [f"No change{' in a pass rate' if comparison.metrics else ''} is more than noise"]
+    if lost := [f"{label(each.segment, each.value)} ({each.base_rows:,})" for each in comparison.lost_values]:
+        lines.insert(0, f"Missing: only the base has rows for {first_few(lost, 5)}")
+    return lines + _differences_of_suite(comparison)
 
 
 def _differences_of_suite(comparison: Comparison) -> list[str]:
@@ -70,6 +71,8 @@ def _differences_of_suite(comparison: Comparison) -> list[str]:
         for rule in comparison.rules
         if rule.definition == definition
     ]
+    if comparison.other_version:
+        lines.append(comparison.other_version.capitalize())
     if len(comparison.suites) > 1:
         lines.append(f"The runs are of different suites: {' and '.join(comparison.suites)}")
     return lines

@@ -1,76 +1,116 @@
-"""Which run the drop gates compare with. Where that is in doubt, the run stops."""
+"""Which runs the gates compare with. Where that is in doubt, the run stops."""
 
 import logging
-from pathlib import Path
-from typing import Final, Literal
+from bisect import bisect_left
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from itertools import takewhile
+from typing import Final
 
-from evalbatch.analysis.database.timeline import previous_run
+from evalbatch.analysis.database.timeline import as_of, is_same_night, place_in_time, repeats_work
 from evalbatch.analysis.database.written_rules import rule_options
 from evalbatch.errors import EvalbatchError
 from evalbatch.reading.runs import RunSource, open_run
-from evalbatch.store.manifest import MANIFEST, RUNS, StoredRun, all_hold, is_run, read_manifest, read_run
+from evalbatch.store.addresses import Address
+from evalbatch.store.manifest import StoredRun, all_hold, runs_in, whole
+from evalbatch.suite import Suite
+from evalbatch.suite.gate import parse_duration
 
 log = logging.getLogger("evalbatch")
 
 PREVIOUS: Final = "previous"
-Baseline = StoredRun | Literal["previous"] | None
 
 
-def open_baseline(given: RunSource | None) -> Baseline:
-    """A named run is opened at once. Which run is `previous` is known only when the rows have been read."""
-    if given == PREVIOUS:
-        return PREVIOUS
-    return None if given is None else open_run(given).stored
+class Neighbours:
+    """The suite's runs in the folder that holds `--out`. Their manifests are read once, on first need.
 
+    A `run` that they are asked about has the path at which it is, or is about to be, published.
+    """
 
-def settle_baseline(baseline: Baseline, run: StoredRun, target: Path) -> StoredRun | None:
-    """`target` is where the run is about to be published."""
-    if isinstance(baseline, str):
-        try:
-            return _find_previous(run, target)
-        except EvalbatchError as error:
-            # An older run, or none, could let a drop through.
-            raise EvalbatchError(
-                f"The previous run is in doubt. {error} To go on without it, move it away or name a --baseline."
-            ) from None
-    if baseline and baseline.path.resolve() == target.resolve() and _is_failed_try(baseline, run):
-        raise EvalbatchError(
-            f"{baseline.path} holds a run of this very input, which failed a gate. It would show no drop."
-            " Name another --baseline, or give each run its own --out and use `--baseline previous`."
+    def __init__(self, parent: Address, suite: Suite, baseline: RunSource | None) -> None:
+        self.parent, self.suite = parent, suite
+        self.named = None if baseline in (None, PREVIOUS) else open_run(baseline).stored
+        self.wants_previous = baseline == PREVIOUS or (
+            baseline is None and any(gate.needs_baseline and not gate.against for gate in suite.gates)
         )
-    if baseline and baseline.manifest.name != run.manifest.name:
-        log.warning(f"The baseline {baseline.path} is a run of another suite, '{baseline.manifest.name}'.")
-    return baseline
+
+    @cached_property
+    def by_name(self) -> dict[str, StoredRun | EvalbatchError]:
+        """Those of other suites too."""
+        return runs_in(self.parent)
+
+    @cached_property
+    def _in_order(self) -> list[StoredRun]:
+        for name, run in self.by_name.items():
+            if isinstance(run, StoredRun) and run.manifest.name == self.suite.name and not run.manifest.as_of:
+                try:
+                    run.manifest.as_of = as_of(whole(run))  # from its rows, and so only once
+                except EvalbatchError as error:
+                    self.by_name[name] = error
+        runs = (run for run in self.by_name.values() if isinstance(run, StoredRun))
+        return sorted((run for run in runs if run.manifest.name == self.suite.name), key=place_in_time)
+
+    def update(self, name: str, run: StoredRun | None) -> None:
+        """Notes a run that was published since, or forgets one."""
+        self.by_name.pop(name, None)
+        if run:
+            self.by_name[name] = run
+        self.__dict__.pop("_in_order", None)
+
+    def newest(self, but_for: str) -> StoredRun | None:
+        return next((run for run in reversed(self._in_order) if run.path.name != but_for), None)
+
+    def baseline(self, run: StoredRun) -> StoredRun | None:
+        """For the gates that have no `against`."""
+        if self.wants_previous:
+            others = (other for other in self._before(run) if not repeats_work(run, other))
+            return next((other for other in others if not _is_failed_try(other, run)), None)
+        named = self.named
+        if named and named.path.resolve() == run.path.resolve() and _is_failed_try(named, run):
+            raise EvalbatchError(
+                f"{named.path} holds a run of this very input, which failed a gate. It would show no drop."
+                " Name another --baseline, or give each run its own --out and use `--baseline previous`."
+            )
+        if named and named.manifest.name != run.manifest.name:
+            log.warning(f"The baseline {named.path} is a run of another suite, '{named.manifest.name}'.")
+        return named
+
+    def within(self, duration: str, run: StoredRun) -> list[StoredRun]:
+        """The runs of that time before this one, oldest first. A night that was scored twice counts once."""
+        now, longest = as_of(run), parse_duration(duration)
+        nights: list[StoredRun] = []
+        for other in takewhile(lambda other: now - as_of(other) <= longest, self._before(run)):
+            if not any(is_same_night(other, counted) for counted in (run, *nights)):
+                nights.append(other)
+        return nights[::-1]
+
+    def _before(self, run: StoredRun) -> Iterator[StoredRun]:
+        """The newest first. It never gives the run that this one replaces."""
+        runs, own_name = self._in_order, run.path.name
+        with in_doubt():
+            for name, other in self.by_name.items():
+                if isinstance(other, EvalbatchError) and name != own_name:
+                    raise other
+        earlier = runs[: bisect_left(runs, place_in_time(run), key=place_in_time)]
+        return (other for other in reversed(earlier) if other.path.name != own_name)
 
 
-def _find_previous(run: StoredRun, target: Path) -> StoredRun | None:
-    """Among the runs beside `target`, or else under runs/. It is never the run in `target`."""
-    parents = dict.fromkeys([target.parent, RUNS])
-    for parent in parents:
-        folders = [folder for folder in _run_folders(parent) if folder.resolve() != target.resolve()]
-        others = [_placeable(folder, run.manifest.name) for folder in folders]
-        if previous := previous_run(run, [other for other in others if not _is_failed_try(other, run)]):
-            return read_run(previous.path)
-    places = " or ".join(map(str, parents))
-    log.warning(f"No earlier run of '{run.manifest.name}' in {places}, so there is no baseline.")
-    return None
-
-
-def _run_folders(parent: Path) -> list[Path]:
-    """Damaged ones too."""
-    folders = (path.parent for path in parent.glob(f"*/{MANIFEST}"))
-    return sorted(folder for folder in folders if is_run(folder) or any(folder.glob("results/part-*.parquet")))
-
-
-def _placeable(folder: Path, suite_name: str) -> StoredRun:
-    """A run of format 1 is placed in time by its rows, so it must be whole. Another needs only its manifest."""
-    manifest = read_manifest(folder)
-    return read_run(folder) if manifest.name == suite_name and not manifest.as_of else StoredRun(folder, manifest)
+@contextmanager
+def in_doubt() -> Iterator[None]:
+    """For a damaged run. An older one, or none, could let a drop through."""
+    try:
+        yield
+    except EvalbatchError as error:
+        raise EvalbatchError(
+            f"The previous run is in doubt. {error} To go on without it, move it away or name a --baseline."
+        ) from None
 
 
 def _is_failed_try(other: StoredRun, run: StoredRun) -> bool:
     """Whether `other` failed on the same input, and shares a rule that would only be compared with itself."""
     before, now = other.manifest, run.manifest
-    failed = before.baseline is not None and not all_hold(before.gates)
+    if before.baseline is None or all_hold(before.gates) or not before.has_inputs_of(now):
+        return False
     rules_now = rule_options(now)
-    return failed and before.has_inputs_of(now) and any(rule in rules_now for rule in rule_options(before))
+    return any(rule in rules_now for rule in rule_options(before))

@@ -25,8 +25,8 @@ from evalbatch.scorecard.figures import card_figures
 from evalbatch.scorecard.file import Card, Edited, read_card, write_card
 from evalbatch.scorecard.scores import card_gates
 from evalbatch.store.cache import cache_folder
+from evalbatch.store.editing import amend
 from evalbatch.store.manifest import GateResult, all_hold
-from evalbatch.store.workspace import amend
 from evalbatch.suite import Suite, load_suite
 from evalbatch.suite.blocks import ScorecardFile
 from evalbatch.suite.loader import SuiteSource
@@ -90,8 +90,9 @@ def scorecard_update(
 def _score(suite: Suite, runs: int, progress: Progress | None) -> Run:
     """Without the gates, which are applied to the scorecard's own figures, just as `check` applies them."""
     ungated = load_suite({**suite.definition, "gates": []}, suite.folder)
+    level = "verdicts" if suite.store == "counts" else suite.store  # a scorecard lists its cases
     if not suite.generate:
-        return run(ungated, progress=progress)
+        return run(ungated, store=level, progress=progress)
     # Named by what the rows depend on, so that mending a rule costs calls only if it changes what is sent.
     cases = load_cases(suite, suite.generate)
     replies = cache_folder(suite.folder) / f"unscored-{data_hash([cases.fingerprint, cases.whole, runs])}.jsonl"
@@ -99,7 +100,7 @@ def _score(suite: Suite, runs: int, progress: Progress | None) -> Run:
         log.info("Resuming: the replies were generated, and not yet scored.")
     else:
         generate(suite, out=replies, runs=runs, progress=progress)
-    scored = run(ungated, replies, progress=progress)
+    scored = run(ungated, replies, store=level, progress=progress)
     replies.replace(replies.with_name(f"{_settings(suite).path.stem}-replies.jsonl"))
     return scored
 
@@ -148,7 +149,7 @@ def _causes_of_staleness(suite: Suite, card: Card) -> Iterator[str]:
 
 def _a_drop_gate_failed(suite: Suite, results: list[GateResult]) -> bool:
     gates = zip(suite.gates, results, strict=True)
-    return any(gate.max_drop is not None and result.status == "failed" for gate, result in gates)
+    return any(gate.needs_baseline and result.status == "failed" for gate, result in gates)
 
 
 def _settings(suite: Suite) -> ScorecardFile:

@@ -12,7 +12,8 @@ from evalbatch.analysis.database.connection import Database
 from evalbatch.analysis.figures.metrics import METRIC_COLUMNS
 from evalbatch.analysis.figures.scores import Scores
 from evalbatch.analysis.figures.tallies import TALLY_COLUMNS
-from evalbatch.analysis.gates.applying import check_gates
+from evalbatch.analysis.gates.applying import check_gate
+from evalbatch.analysis.gates.baselines import Baseline
 from evalbatch.analysis.statistics.rates import RATE_COLUMNS, ratio
 from evalbatch.scorecard.figures import key_value
 from evalbatch.scorecard.file import Card
@@ -23,9 +24,12 @@ from evalbatch.suite import Suite
 def card_gates(suite: Suite, card: Card, before: Card | None) -> list[GateResult]:
     with Database([]) as database:
         scores = _scores(database, card)
-        return check_gates(
-            suite.gates, scores, Pairing(database, _scores(database, before), scores) if before else None
-        )
+        pairings = [Pairing(database, _scores(database, before), scores)] if before else []
+        # A scorecard has no runs of earlier days for `against`.
+        return [
+            check_gate(gate, scores, Baseline(pairings) if pairings and not gate.against else None)
+            for gate in suite.gates
+        ]
 
 
 def card_tallies(card: Card) -> Iterator[dict[str, Any]]:

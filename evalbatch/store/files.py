@@ -2,6 +2,7 @@
 
 import errno
 import os
+import tempfile
 import uuid
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,13 +12,16 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from evalbatch.errors import EvalbatchError
+from evalbatch.sources.files.object_stores import upload
+from evalbatch.store.addresses import Address, Url, address_of
 
 
 class Busy(EvalbatchError):
     """Another job holds the lock."""
 
 
-def refuse_to_replace(path: Path, force: bool) -> None:
+def refuse_to_replace(path: Address, force: bool) -> None:
+    path = address_of(path)
     if path.is_dir():
         raise EvalbatchError(f"{path} is a folder. Give --out the name of a file.")
     if path.exists() and not force:
@@ -64,8 +68,14 @@ def make_folder(path: Path) -> None:
 
 
 @contextmanager
-def replacing(path: Path, synced: bool = True) -> Iterator[Path]:
+def replacing(path: Address, synced: bool = True) -> Iterator[Path]:
     """Yields a path to write to, which takes the place of `path` once the block ends well."""
+    path = address_of(path)
+    if isinstance(path, Url):
+        with tempfile.TemporaryDirectory() as folder:
+            yield Path(folder, "object")
+            upload(Path(folder, "object"), path)
+        return
     if path.exists() and not path.is_file():  # such as /dev/stdout, which must stay what it is
         yield path
         return
@@ -82,7 +92,18 @@ def replacing(path: Path, synced: bool = True) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
-def write_atomically(path: Path, content: bytes) -> None:
+def put(file: Path, target: Address) -> None:
+    """Uploads the file, or moves it within its disk. It appears whole, and outlasts a power cut."""
+    if isinstance(target, Url):
+        upload(file, target)
+    else:
+        make_folder(target.parent)
+        sync(file)
+        file.replace(target)
+        sync(target.parent)
+
+
+def write_atomically(path: Address, content: bytes) -> None:
     with replacing(path) as temporary:
         temporary.write_bytes(content)
 

@@ -1,15 +1,20 @@
 """`run.json`: what a finished run says about itself. Reading it never loads the suite or runs its code."""
 
 import logging
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import datetime
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, Literal, get_args
 
 import msgspec
 
 from evalbatch.errors import EvalbatchError, refuse_newer_format
+from evalbatch.hashes import data_hash
 from evalbatch.scoring.names import score_column, verdict_column
+from evalbatch.sources.files.object_stores import download
+from evalbatch.store.addresses import Address, Url, downloads_folder, sizes_below
 from evalbatch.store.columns import KeptColumn
 from evalbatch.suite.model import StoreLevel
 
@@ -23,7 +28,9 @@ ROW_FOLDERS = ("results", FAILURES, "rejects")
 TALLIES = "tallies.parquet"
 METRICS = "metrics.parquet"
 UNFINISHED = ".unfinished"
+LOCK = "lock"  # in `UNFINISHED`
 RUNS = Path("runs")
+TRANSFERS = 8  # to or from an object store at once
 
 
 class JudgeInfo(msgspec.Struct):
@@ -54,7 +61,12 @@ class GateResult(msgspec.Struct):
     detail: str
     rule: str | None = None
     metric: str | None = None
-    drop_unchecked: str | None = None  # why its `max_drop` was compared with nothing
+    drop_unchecked: str | None = None  # why its `max_drop` or `max_rise` was not checked
+    baseline_runs: list[str] = []  # with `against`, the names of the runs that it used
+    # Of the place that comes closest to the limit, or misses it by most.
+    figure: float | None = None
+    limit: float | None = None
+    baseline: float | None = None
 
 
 def all_hold(gates: list[GateResult]) -> bool:
@@ -93,13 +105,20 @@ class Manifest(msgspec.Struct, kw_only=True):
     metrics: dict[str, str] = {}
     duplicates: int = 0
     grown_files: list[str] = []  # they were scored only as far as they went when the run began
+    skipped_files: dict[str, str] = {}  # by label, why a file or a folder was left out
+    empty_files: list[str] = []  # they hold no record
     store: StoreLevel = "all"
     only_in_failing_rows: list[str] = []  # the columns that `store` emptied in the rows that passed
     # Counted before `store` dropped what they are counted from.
     corrector_figures: dict[str, dict[str, Any]] | None = None
     repeat_figures: dict[str, Any] | None = None
-    # Rows that are to replace others get names of their own, so that writing `run.json` switches to them at once.
+    # Files that are to replace others get names of their own, so that writing `run.json` switches to them at once.
     part_prefix: str = "part"
+    figures_suffix: str = ""
+    is_dated: bool = False  # `as_of` was given, or is that of a `day=` folder
+    # Hashes by which `--each` tells whether to score a day again, and whether to apply its gates again.
+    scoring_hash: str | None = None
+    gates_hash: str | None = None
     # A run of format 1 has neither of these.
     as_of: datetime | None = None
     contents: str | None = None  # a hash of what the input and the expectations held
@@ -137,7 +156,9 @@ class Manifest(msgspec.Struct, kw_only=True):
 
 @dataclass(frozen=True)
 class StoredRun:
-    path: Path
+    """The files of a run in an object store are fetched when they are first asked for."""
+
+    path: Address
     manifest: Manifest
 
     @property
@@ -145,13 +166,46 @@ class StoredRun:
         return self.path.resolve().name
 
     def file(self, name: str) -> Path:
-        """`TALLIES` or `METRICS`."""
-        return self.path / name
+        """`TALLIES` or `METRICS`, on disk."""
+        name = self.name_of(name)
+        if isinstance(self.path, Path):
+            return self.path / name
+        if not (self._copy / name).exists():
+            self._fetch(name, self._copy / name)
+        return self._copy / name
 
     def folder(self, name: str) -> Path:
-        """One of the `ROW_FOLDERS`. Of its files, those that match `part_pattern` are the run's."""
+        """One of the `ROW_FOLDERS`, on disk. Of its files, those that match `part_pattern` are the run's."""
         self.require("verdicts", "rows")
-        return self.path / name
+        if isinstance(self.path, Path):
+            return self.path / name
+        if not (self._copy / name).exists():
+            parts = [part for part in sizes_below(self.path / name) if fnmatchcase(part, self.part_pattern)]
+            if not parts or (name != "rejects" and len(parts) != self.manifest.parts):
+                raise _damaged(self, name)
+            coming = self._copy / f"{name}.coming"
+            with ThreadPoolExecutor(TRANSFERS) as pool:
+                list(pool.map(lambda part: self._fetch(f"{name}/{part}", coming / part), parts))
+            coming.rename(self._copy / name)
+        return self._copy / name
+
+    @property
+    def _copy(self) -> Path:
+        return downloads_folder() / data_hash([self.path, self.manifest.finished_at, self.manifest.part_prefix])
+
+    def _fetch(self, name: str, copy: Path) -> None:
+        if not download(f"{self.path}/{name}", copy):
+            raise EvalbatchError(f"{self.path} is damaged: it lacks {name}. Restore it, or score the input again.")
+
+    def name_of(self, figures: str) -> str:
+        """What this run calls its `TALLIES` or its `METRICS`."""
+        return figures.replace(".", f"{self.manifest.figures_suffix}.")
+
+    def owns(self, name: str) -> bool:
+        """Whether the file of this name inside the run's folder is one of its own Parquet files."""
+        figures = [TALLIES, METRICS] if self.manifest.metrics else [TALLIES]
+        is_part = self.manifest.keeps("verdicts") and fnmatchcase(name, f"*/{self.part_pattern}")
+        return is_part or name in map(self.name_of, figures)
 
     @property
     def part_pattern(self) -> str:
@@ -178,22 +232,36 @@ class _Header(msgspec.Struct):
     format_version: int
 
 
-def is_run(folder: Path) -> bool:
+def _manifest_text(folder: Address) -> bytes | None:
+    """None unless the folder holds a run."""
     try:
-        return msgspec.json.decode((folder / MANIFEST).read_bytes(), type=_Header).format == FORMAT
+        content = (folder / MANIFEST).read_bytes()
+        return content if msgspec.json.decode(content, type=_Header).format == FORMAT else None
     except (OSError, msgspec.DecodeError):
-        return False
+        return None
 
 
-def read_manifest(folder: Path) -> Manifest:
-    if not is_run(folder):
-        if (folder / UNFINISHED).is_dir():
+def is_run(folder: Address) -> bool:
+    return _manifest_text(folder) is not None
+
+
+def is_unfinished(folder: Address) -> bool:
+    """Of a folder that holds no run: whether a job has begun one there."""
+    return bool(sizes_below(folder / "results")) if isinstance(folder, Url) else (folder / UNFINISHED).is_dir()
+
+
+def read_manifest(folder: Address) -> Manifest:
+    if (content := _manifest_text(folder)) is None:
+        if is_unfinished(folder):
             raise EvalbatchError(
                 f"The run in {folder} is not finished. Repeat its `evalbatch run` command to resume it."
             )
         problem = "does not exist" if not folder.exists() else f"has no readable {MANIFEST}"
         raise EvalbatchError(f"{folder} is not a run: it {problem}. Give a folder that `evalbatch run` wrote.")
-    content = (folder / MANIFEST).read_bytes()
+    return _parse(content, folder)
+
+
+def _parse(content: bytes, folder: Address) -> Manifest:
     refuse_newer_format(folder, msgspec.json.decode(content, type=_Header).format_version, FORMAT_VERSION)
     try:
         return msgspec.json.decode(content, type=Manifest)
@@ -201,16 +269,25 @@ def read_manifest(folder: Path) -> Manifest:
         raise EvalbatchError(f"{folder / MANIFEST} is damaged: {error}. Score the input again.") from None
 
 
-def read_run(folder: Path) -> StoredRun:
-    run = StoredRun(folder, read_manifest(folder))
-    for name in ["results"] if run.manifest.format_version == 1 else ["results", FAILURES]:
-        parts = list(folder.glob(f"{name}/{run.part_pattern}"))
-        if len(parts) != run.manifest.parts or not all(map(_ends_as_parquet, parts)):
-            raise EvalbatchError(
-                f"{folder} is damaged: {name}/ should hold {run.manifest.parts} whole Parquet file(s)."
-                " Restore it, or score the input again."
-            )
+def read_run(folder: Address) -> StoredRun:
+    return whole(StoredRun(folder, read_manifest(folder)))
+
+
+def whole(run: StoredRun) -> StoredRun:
+    """Refuses a damaged run. In an object store, its files are checked as they are fetched."""
+    if isinstance(run.path, Path):
+        for name in ["results"] if run.manifest.format_version == 1 else ["results", FAILURES]:
+            parts = list((run.path / name).glob(run.part_pattern))
+            if len(parts) != run.manifest.parts or not all(map(_ends_as_parquet, parts)):
+                raise _damaged(run, name)
     return run
+
+
+def _damaged(run: StoredRun, name: str) -> EvalbatchError:
+    return EvalbatchError(
+        f"{run.path} is damaged: {name}/ should hold {run.manifest.parts} whole Parquet file(s)."
+        " Restore it, or score the input again."
+    )
 
 
 def _ends_as_parquet(path: Path) -> bool:
@@ -220,12 +297,40 @@ def _ends_as_parquet(path: Path) -> bool:
         return file.read() == b"PAR1"
 
 
-def finished_runs(parent: Path) -> list[StoredRun]:
+def runs_in(parent: Address) -> dict[str, StoredRun | EvalbatchError]:
+    """By name, each run in the folder, or why its `run.json` cannot be read. No other file is looked at."""
+
+    def read(folder: Address) -> StoredRun | EvalbatchError | None:
+        content = _manifest_text(folder)
+        if content is None and not _has_broken_manifest(folder):
+            return None
+        try:
+            return StoredRun(folder, _parse(content, folder) if content else read_manifest(folder))
+        except EvalbatchError as error:
+            return error
+
+    folders: list[Address] = sorted(parent.iterdir()) if isinstance(parent, Url) or parent.is_dir() else []
+    with ThreadPoolExecutor(TRANSFERS) as pool:
+        found = pool.map(read, folders) if isinstance(parent, Url) else map(read, folders)
+        return {folder.name: run for folder, run in zip(folders, found, strict=True) if run}
+
+
+def _has_broken_manifest(folder: Address) -> bool:
+    """Other tools write a `run.json` too."""
+    try:
+        return (folder / MANIFEST).is_file() and any(name.startswith("tallies") for name in sizes_below(folder))
+    except OSError:  # a neighbour that is not ours to read
+        return False
+
+
+def finished_runs(parent: Address) -> list[StoredRun]:
     """In the order in which they finished."""
     runs = []
-    for folder in filter(is_run, parent.iterdir() if parent.is_dir() else ()):
+    for run in runs_in(parent).values():
         try:
-            runs.append(read_run(folder))
+            if isinstance(run, EvalbatchError):
+                raise run
+            runs.append(whole(run))
         except EvalbatchError as error:
             log.warning(f"Left out a run. {error}")
     return sorted(runs, key=lambda run: run.manifest.finished_at)

@@ -8,9 +8,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from evalbatch.errors import EvalbatchError, InputError, SuiteError
-from evalbatch.store.files import Busy, locked, make_folder, sync, write_atomically
+from evalbatch.hashes import data_hash
+from evalbatch.store.addresses import Address, Url, address_of, on_disk, sizes_below
+from evalbatch.store.editing import RUN_FILE, leave, switch_to
+from evalbatch.store.files import Busy, locked, make_folder, sync
 from evalbatch.store.ledger import PART_FOLDERS, Ledger
 from evalbatch.store.manifest import (
+    LOCK,
     MANIFEST,
     METRICS,
     ROW_FOLDERS,
@@ -28,8 +32,6 @@ _CONTENT = (*ROW_FOLDERS, TALLIES, METRICS)
 _DRAFT = "draft"  # the new run, until it moves up
 _REPLACED = "replaced"  # the old run, while the new one moves up
 _FINGERPRINT = "fingerprint"
-_LOCK = "lock"
-_PART_NAME = re.compile(r"part[\w-]+\.parquet")
 _FILE_MANAGER_LITTER = (".DS_Store", "Thumbs.db")
 
 
@@ -37,10 +39,10 @@ def default_folder(suite_name: str, fingerprint: str) -> Path:
     """An unfinished run of the very same work, or else a new folder."""
     for work in sorted(RUNS.glob(f"*/{UNFINISHED}")):
         if not is_run(work.parent) and _has_fingerprint(work, fingerprint):
-            with suppress(Busy), locked(work / _LOCK, ""):
+            with suppress(Busy), locked(work / LOCK, ""):
                 return work.parent
     stem = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{re.sub(r'[^A-Za-z0-9_-]+', '-', suite_name)[:60]}"
-    make_folder(RUNS)
+    make_runs_folder(RUNS)
     attempt = 1
     while True:
         folder = RUNS / (stem if attempt == 1 else f"{stem}-{attempt}")
@@ -51,53 +53,70 @@ def default_folder(suite_name: str, fingerprint: str) -> Path:
         attempt += 1
 
 
-def refuse_occupied(folder: Path, force: bool) -> None:
+def make_runs_folder(folder: Path) -> None:
+    """Runs hold replies, so a folder that is made for them is kept out of git."""
     if not folder.exists():
-        return
-    if not folder.is_dir():
+        make_folder(folder)
+        (folder / ".gitignore").write_text("*\n")
+
+
+def refuse_occupied(folder: Address, force: bool) -> None:
+    if folder.is_file():
         raise EvalbatchError(f"{folder} is a file. Give --out a new or an empty folder.")
-    finished = is_run(folder)
-    ours = {UNFINISHED, *_FILE_MANAGER_LITTER}
-    if finished:
-        ours |= {MANIFEST, *_CONTENT}
-    elif _was_publishing(folder):
-        ours |= set(_CONTENT)
-    others = [entry for entry in folder.iterdir() if entry.name not in ours]
-    others += [
-        entry
-        for name in ROW_FOLDERS
-        for entry in folder.glob(f"{name}/*")
-        if not _PART_NAME.fullmatch(entry.name) and entry.name not in _FILE_MANAGER_LITTER
-    ]
+    if isinstance(folder, Url):
+        others = [name for name in sizes_below(folder) if not RUN_FILE.fullmatch(name)]
+        finished = MANIFEST in others and is_run(folder)
+        if finished:
+            others.remove(MANIFEST)
+    else:
+        finished = is_run(folder)
+        others = _foreign_entries(folder, finished) if folder.exists() else []
     if others:
         raise EvalbatchError(
-            f"{folder} holds something that is not part of a run ({others[0].relative_to(folder)}), so it is left"
+            f"{folder} holds something that is not part of a run ({others[0]}), so it is left"
             " alone. Give --out a new or an empty folder."
         )
     if finished and not force:
         raise EvalbatchError(f"{folder} holds a finished run. Add --force to replace it, or choose another --out.")
 
 
-def refuse_to_damage(path: Path, runs: Sequence[StoredRun] = ()) -> None:
+def _foreign_entries(folder: Path, finished: bool) -> list[str]:
+    ours = {UNFINISHED, *_FILE_MANAGER_LITTER}
+    if finished:
+        ours |= {MANIFEST, *_CONTENT}
+    elif _was_publishing(folder):
+        ours |= set(_CONTENT)
+    others = [entry.name for entry in folder.iterdir() if entry.name not in ours]
+    return others + [
+        f"{name}/{entry.name}"
+        for name in ROW_FOLDERS
+        for entry in folder.glob(f"{name}/*")
+        if not RUN_FILE.fullmatch(f"{name}/{entry.name}") and entry.name not in _FILE_MANAGER_LITTER
+    ]
+
+
+def refuse_to_damage(path: Address, runs: Sequence[StoredRun] = ()) -> None:
     """An output file may stand beside a run's own files, but not in their place, nor in that of its input."""
-    target = path.resolve()
+    target = address_of(path).resolve()
     for place in (target, target.parent):
-        if place.name in (MANIFEST, *_CONTENT) and is_run(place.parent):
+        if (place.name in (MANIFEST, *_CONTENT) or RUN_FILE.fullmatch(place.name)) and is_run(place.parent):
             raise EvalbatchError(f"{path} is part of a run, which is never written to. Choose another place.")
-    if any(Path(each.file).resolve() == target for run in runs for each in run.manifest.inputs):
+    if any(address_of(each.file).resolve() == target for run in runs for each in run.manifest.inputs):
         raise EvalbatchError(f"{path} is the run's own input. Choose another place.")
 
 
 @contextmanager
-def workspace(folder: Path, fingerprint: str, force: bool, remove_if_refused: bool) -> Iterator[Ledger]:
+def workspace(target: Address, fingerprint: str, force: bool, remove_if_refused: bool) -> Iterator[Ledger]:
     """Yields the ledger of the folder to work in, which may hold anything that an earlier try left."""
+    folder = on_disk(target)
     refuse_occupied(folder, force)
     work = folder / UNFINISHED
+    make_runs_folder(folder.parent)
     make_folder(work)
-    with locked(work / _LOCK, str(folder)):
+    with locked(work / LOCK, str(target)):
         if _was_publishing(folder):
             _take_back_half_published(work, folder)
-        refuse_occupied(folder, force)
+        refuse_occupied(target, force)
         for name in (_REPLACED, _DRAFT):
             _remove(work / name)
         (work / _FINGERPRINT).write_text(fingerprint)
@@ -111,11 +130,9 @@ def workspace(folder: Path, fingerprint: str, force: bool, remove_if_refused: bo
                     folder.rmdir()
             raise
         for entry in work.iterdir():
-            if entry.name != _LOCK:
+            if entry.name != LOCK:
                 _remove(entry)
-    with suppress(OSError):
-        (work / _LOCK).unlink(missing_ok=True)
-        work.rmdir()
+    leave(target)
 
 
 def start_draft(ledger: Ledger, parts: list[PartNumber]) -> Path:
@@ -136,7 +153,18 @@ def start_draft(ledger: Ledger, parts: list[PartNumber]) -> Path:
     return draft
 
 
-def publish(draft: Path, folder: Path, manifest: Manifest) -> None:
+def publish(draft: Path, target: Address, manifest: Manifest, fingerprint: str) -> None:
+    if isinstance(target, Path):
+        _move_up(draft, target, manifest)
+        return
+    # Two jobs that do the same work then write the same objects, and neither removes the other's.
+    manifest.part_prefix = f"part_{data_hash([fingerprint, manifest.store])[:8]}"
+    if is_run(target):
+        manifest.figures_suffix = f"_{data_hash([fingerprint, manifest.metrics])[:8]}"
+    switch_to(draft, target, manifest)
+
+
+def _move_up(draft: Path, folder: Path, manifest: Manifest) -> None:
     """Nothing looks finished between the first rename and the last, even after a power cut."""
     (draft / MANIFEST).write_bytes(manifest.to_json())
     content = [name for name in _CONTENT if name != METRICS or manifest.metrics]
@@ -152,11 +180,6 @@ def publish(draft: Path, folder: Path, manifest: Manifest) -> None:
     sync(folder)
     (draft / MANIFEST).rename(folder / MANIFEST)
     sync(folder)
-
-
-def amend(run: StoredRun) -> None:
-    """Stores a change to a finished run's manifest."""
-    write_atomically(run.path / MANIFEST, run.manifest.to_json())
 
 
 def _was_publishing(folder: Path) -> bool:

@@ -113,9 +113,9 @@ def test_the_headline_says_what_was_not_checked(cli):
         assert "idle applies to no row" in printed
         return printed.splitlines()[-1].partition(" (baseline: ")[0]
 
-    base = run_records(one_rule(RULE), records())
-    assert last_line() == "No gates are set"
     assert last_line({"max_drop": 0}) == "No gate was checked: no baseline"
+    assert last_line() == "No gates are set"
+    base = run_records(one_rule(RULE), records())
     assert last_line({"rule": "r", "max_drop": 0}, rule="R", baseline=base) == "1 of 1 gate failed"
     assert last_line({"rule": "s", "max_drop": 0}, {"min_rows": 1}, rule="s", baseline=base) == (
         "The gates hold (1 skipped; drop not checked: the rule s is new since the baseline)"

@@ -24,14 +24,14 @@ def night(day, reply="y", suite=SUITE, **options):
 @pytest.mark.parametrize(
     "rows",
     [
-        [{"timestamp": "2026-03-02T13:00:00+02:00"}, {"timestamp": "2026-03-02 12:00:00"}, {"timestamp": "never"}],
+        [{"timestamp": "2026-03-02T13:00:00+02:00"}, {"timestamp": "2026-03-02 13:00:00"}, {"timestamp": "never"}],
         [{"timestamp": NOON.timestamp()}, {"timestamp": None}],
-        [{"timestamp": int(NOON.timestamp()) * 1000}, {"timestamp": "2026-03-01"}],
+        [{"timestamp": int(NOON.timestamp()) * 1000}, {"timestamp": "2026-03-01"}, {"timestamp": "2099-01-01"}],
         [{"timestamp": NOON, "day": date(2026, 3, 2)}],
         [{"timestamp": "2026-03-02T12:00:00Z", "day": 31}],
     ],
 )
-def test_the_latest_time_among_the_rows(rows):
+def test_the_median_of_the_rows_times(rows):
     run = evalbatch.run(SUITE, [row | {"reply": "y"} for row in rows])
     assert (run.summary().as_of, run.sql("select as_of from runs").item()) == (NOON, NOON.replace(tzinfo=None))
 
@@ -49,6 +49,27 @@ def test_a_stated_time_wins(cli):
         run_records(SUITE, [{"reply": "y"}], as_of="last night")
 
 
+def test_a_day_folder_wins_over_the_rows():
+    path = write_jsonl("logs/day=2026-03-02/a.jsonl", [{"reply": "y", "timestamp": "2026-03-09"}])
+    assert evalbatch.run(SUITE, path).summary().as_of == NOON.replace(hour=0)
+
+
+def test_a_test_set_that_lost_its_newest_cases_stands_after_its_last_version():
+    cases = [{"id": day, "timestamp": f"2026-03-{day:02}", "reply": "y"} for day in range(1, 10)]
+    first = run_records(SUITE, cases)
+    second = run_records(SUITE, [case | {"reply": "n"} for case in cases[:-2]])
+    assert (second.summary().baseline, second.gates_hold) == (str(first.path), False)
+    other_cases = run_records(SUITE, [case | {"id": -case["id"]} for case in cases[:-2]])
+    assert other_cases.summary().as_of < first.summary().as_of
+    assert evalbatch.open_run().path == evalbatch.open_run("runs").path == second.path
+
+
+def test_the_baseline_is_by_default_the_previous_run_beside_out():
+    night(1)
+    assert night(2, "n", baseline=None) == ("1", "failed")
+    assert night(3, "n", out="elsewhere/3") == (None, "skipped")
+
+
 def test_a_retry_fails_again_and_a_backfill_looks_back():
     assert night(1) == (None, "skipped")
     assert night(3, "n") == ("1", "failed")
@@ -64,7 +85,7 @@ def test_new_content_or_a_new_rule_is_a_new_run():
     night(1)
     assert night(1, "n", out="runs/rewritten") == ("1", "failed")
     other_rule = one_rule(RULE | {"value": "n"}, gates=SUITE["gates"])
-    assert night(1, "n", other_rule, out="runs/other-rule") == ("rewritten", "passed")
+    assert night(1, "n", other_rule, out="runs/other-rule") == ("rewritten", "skipped")
 
 
 def test_keep_hides_the_time_and_does_not_lose_it():

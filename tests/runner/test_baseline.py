@@ -28,9 +28,10 @@ def test_a_damaged_previous_run_is_not_passed_over(damaged):
 
 
 def test_damage_to_an_older_run_and_other_folders_do_not_matter():
-    next(night(1, "y").path.glob("results/*")).unlink()
+    first = night(1, "y")
     write_jsonl("runs/another-tool/run.json", [{"epochs": 3}])
-    night(2, "y", baseline=None)
+    night(2, "y")
+    next(first.path.glob("results/*")).unlink()
     assert not night(3, "n").gates_hold
 
 
@@ -62,6 +63,6 @@ def test_an_edit_of_the_suite_forgives_no_drop(edit):
 
 def test_a_row_from_the_future_and_another_suites_baseline_are_pointed_out(caplog):
     other = evalbatch.run(SUITE | {"name": "other"}, [{"reply": "y", "timestamp": "2999-01-01"}])
-    assert "A row is dated 2999-01-01" in caplog.text
+    assert "Most rows are dated 2999-01-01" in caplog.text
     night(1, "y", baseline=other)
     assert "another suite, 'other'" in caplog.text

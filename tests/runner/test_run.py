@@ -72,7 +72,7 @@ def test_a_killed_run_resumes(out, scored, cli):
     assert cli("summary", *filter(None, [out])).code == 2
     resumed = run(out=out)
     assert len(scored) == resumed.stored.manifest.parts - 3
-    assert len(list(Path("runs").glob("*"))) == (0 if out else 1)
+    assert len(list(Path("runs").glob("2*"))) == (0 if out else 1)
     assert resumed.results.collect().equals(run().results.collect())
     assert sorted(path.name for path in resumed.path.iterdir()) == [
         "failures",

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import msgspec
 
-Definition = Literal["same", "added", "removed", "redefined"]
+from evalbatch.analysis.comparison.definitions import Definition
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class RuleChange(Change):
     definition: Definition
     regressed_cases: list[str]
     fixed_cases: list[str]
-    traffic_mix: str | None  # the segment whose change of mix explains the drop
+    traffic_mix: str | None  # the segment whose change of mix explains the change
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,15 @@ class MetricChange:
 
 
 @dataclass(frozen=True)
+class LostValue:
+    """A segment value that only the base has."""
+
+    segment: str
+    value: str | None
+    base_rows: int
+
+
+@dataclass(frozen=True)
 class Comparison:
     base: str
     new: str
@@ -67,6 +76,8 @@ class Comparison:
     rules: list[RuleChange]
     segments_left_out: int
     metrics: list[MetricChange]
+    lost_values: list[LostValue]
+    other_version: str | None  # a caution, if another version of evalbatch scored the base
 
     def to_dict(self) -> dict[str, Any]:
         return msgspec.to_builtins(self)  # type: ignore[no-any-return]

@@ -149,6 +149,7 @@ class Pairing:
             for side in ("base", "new")
             for count in ("rows", "passed")
         ]
+        name = f"{name}_{id(self)}"  # a run's gates may have several baselines
         moved = ", ".join(f"{_movement(place)} <> 0" for place in places)
         self.database.execute(f"""
             create or replace temp table {name} as

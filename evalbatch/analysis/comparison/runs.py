@@ -7,16 +7,16 @@ from typing import Any, TypeVar
 from evalbatch.analysis.comparison.changes import (
     Change,
     Comparison,
-    Definition,
+    LostValue,
     MetricChange,
     RuleChange,
     SegmentChange,
 )
+from evalbatch.analysis.comparison.definitions import Definition, metric_definitions, other_version, rule_definitions
 from evalbatch.analysis.comparison.pairing import Pairing, Tested, ids_are_comparable
 from evalbatch.analysis.comparison.segment_shifts import SegmentShift
 from evalbatch.analysis.database.connection import Database
 from evalbatch.analysis.database.views import run_names
-from evalbatch.analysis.database.written_rules import rule_options
 from evalbatch.analysis.figures.scores import run_scores, value_scores
 from evalbatch.analysis.figures.tallies import column_named
 from evalbatch.analysis.statistics.significance import SIGNIFICANT, holm
@@ -24,6 +24,7 @@ from evalbatch.store.manifest import Manifest, StoredRun
 from evalbatch.text.masking import label_to_mask_later
 
 _MAX_SEGMENTS = 200
+_MAX_LOST_VALUES = 100
 
 AnyChange = TypeVar("AnyChange", bound=Change)
 
@@ -46,7 +47,7 @@ def compare_values(run: StoredRun, column: str, base: str, new: str) -> Comparis
 
 
 def _compare(pairing: Pairing, names: list[str], base: Manifest, new: Manifest) -> Comparison:
-    definitions = _definitions(_rule_identities(base, new), _rule_identities(new, base))
+    definitions = rule_definitions(base, new)
     rules = [_rule_change(pairing, name, definition) for name, definition in definitions.items()]
     overall = _rule_change(pairing, None, "same" if set(definitions.values()) == {"same"} else "redefined")
     rules = _with_verdicts([*rules, overall])
@@ -59,9 +60,10 @@ def _compare(pairing: Pairing, names: list[str], base: Manifest, new: Manifest) 
     values = sum(shift.values.height for shift in shifts.values())
     segments = [change for place, shift in shifts.items() for change in _segment_changes(pairing, *place, shift)]
     segments = _with_verdicts(segments, untested=values - len(segments))
-    rules = [replace(rule, traffic_mix=_traffic_mix(rule, shifts, segments)) for rule in rules]
-    mixed = {rule.name for rule in rules if rule.traffic_mix}
-    segments = [_located(change, only_the_mix_changed=change.name in mixed) for change in segments]
+    lost = _lost_values(pairing)
+    rules = [_with_traffic_mix(rule, shifts, segments, lost) for rule in rules]
+    mixed = {(rule.name, "worse" if rule.verdict == "worse" else "better") for rule in rules if rule.traffic_mix}
+    segments = [_located(change, only_the_mix_changed=(change.name, change.verdict) in mixed) for change in segments]
     return Comparison(
         base=names[0],
         new=names[1],
@@ -74,29 +76,21 @@ def _compare(pairing: Pairing, names: list[str], base: Manifest, new: Manifest) 
         segments_left_out=max(0, values - _MAX_SEGMENTS),
         metrics=[
             MetricChange(name, pairing.base.figure(name), pairing.new.figure(name), definition)
-            for name, definition in _definitions(base.metrics, new.metrics).items()
+            for name, definition in metric_definitions(base, new).items()
         ],
+        lost_values=lost,
+        other_version=other_version(base, new),
     )
 
 
-def _rule_identities(manifest: Manifest, other: Manifest) -> dict[str, Any]:
-    """Each rule's hash. That covers the name, so a rule whose name differs goes by what was written."""
-    shared_names = {rule.name for rule in other.rules}
-    identities = {}
-    for rule, options in zip(manifest.rules, rule_options(manifest), strict=True):
-        as_written = options, manifest.suite.get("prepare"), manifest.suite.get("derive")
-        identities[rule.name] = rule.hash if rule.name in shared_names else as_written
-    return identities
-
-
-def _definitions(base: dict[str, Any], new: dict[str, Any]) -> dict[str, Definition]:
-    """From what defines each name on the two sides. Names match whatever their case."""
-    unmatched = {name.lower(): name for name in base}
-    definitions: dict[str, Definition] = {}
-    for name, definition in new.items():
-        before = unmatched.pop(name.lower(), None)
-        definitions[name] = "added" if before is None else "same" if base[before] == definition else "redefined"
-    return definitions | dict.fromkeys(unmatched.values(), "removed")
+def _lost_values(pairing: Pairing) -> list[LostValue]:
+    """The largest few of each segment."""
+    lost = []
+    for segment in pairing.segments:
+        before, now = pairing.base.rates(None, segment), pairing.new.rates(None, segment)
+        gone = before.join(now, "value", "anti", nulls_equal=True).sort("rows", "value", descending=[True, False])
+        lost += [LostValue(segment, *each) for each in gone.select("value", "rows").head(_MAX_LOST_VALUES).rows()]
+    return lost
 
 
 def _change(rule: str | None, tested: Tested) -> dict[str, Any]:
@@ -154,21 +148,24 @@ def _with_verdicts(changes: list[AnyChange], untested: int = 0) -> list[AnyChang
     return [with_verdict(change) for change in changes]
 
 
-def _traffic_mix(
-    rule: RuleChange, shifts: dict[tuple[str | None, str], SegmentShift], changes: list[SegmentChange]
-) -> str | None:
-    """The segment within whose values a rule held, though it fell over all rows."""
-    if rule.verdict != "worse":
-        return None
-    worse = {change.segment for change in changes if change.name == rule.name and change.verdict == "worse"}
+def _with_traffic_mix(
+    rule: RuleChange,
+    shifts: dict[tuple[str | None, str], SegmentShift],
+    changes: list[SegmentChange],
+    lost: list[LostValue],
+) -> RuleChange:
+    """Names the segment within whose values a rule held, though it fell over all rows, or rose as a value went."""
+    moved = {change.segment for change in changes if change.name == rule.name and change.verdict == rule.verdict}
     for (name, segment), shift in shifts.items():
-        if name == rule.name and segment not in worse and shift.held_within_values():
-            return segment
-    return None
+        rose_by_loss = rule.verdict == "better" and any(each.segment == segment for each in lost)
+        may_be_the_mix = name == rule.name and segment not in moved and (rule.verdict == "worse" or rose_by_loss)
+        if may_be_the_mix and shift.held_within_values():
+            return replace(rule, traffic_mix=segment, verdict="unknown" if rose_by_loss else "worse")
+    return rule
 
 
 def _located(change: SegmentChange, only_the_mix_changed: bool) -> SegmentChange:
-    if only_the_mix_changed and change.verdict == "worse":
+    if only_the_mix_changed:
         change = replace(change, verdict="noise")  # other segments only mirror the mix
     return replace(change, stands_out=change.stands_out and change.verdict == "worse")
 

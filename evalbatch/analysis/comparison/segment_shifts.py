@@ -34,12 +34,13 @@ class SegmentShift:
         return self.values.top_k(_TESTED_VALUES, by=[pl.col("z").abs(), "value"])
 
     def held_within_values(self) -> bool:
-        """Whether the values' own rates explain little of the drop, and no more than noise would."""
+        """Whether the values' own rates explain little of the change, and no more than noise would."""
         if self.values["rows"].sum() < _MOSTLY * self.new_rows:
             return False
         share = pl.col("rows") / self.new_rows
         within, variance = self.values.select(pl.sum("contribution"), (share**2 * pl.col("variance")).sum()).row(0)
-        return bool(within > -Z_95 * math.sqrt(variance) and within > (1 - _MOSTLY) * self.change)
+        explained = within if self.change > 0 else -within
+        return bool(explained < Z_95 * math.sqrt(variance) and explained < (1 - _MOSTLY) * abs(self.change))
 
 
 def _variance(prefix: str) -> pl.Expr:

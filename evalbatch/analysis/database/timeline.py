@@ -6,13 +6,14 @@ from datetime import UTC, date, datetime, timedelta
 import polars as pl
 
 from evalbatch.analysis.database.engine import query_engine
-from evalbatch.analysis.database.tables import results_table
+from evalbatch.analysis.database.tables import CASE, results_table
 from evalbatch.errors import EvalbatchError
 from evalbatch.store.manifest import StoredRun
 from evalbatch.store.parts import scan
 from evalbatch.values.duck import quote_name
 
 TIME_COLUMNS = ("timestamp", "day")
+_MOST_TIMES = 200_000
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # Seconds since 1970. A smaller number is a count or a duration, and a larger one is past Python's last year.
 _EARLIEST, _LATEST = 10**8, 253_402_300_000
@@ -31,28 +32,39 @@ def parse_time(time: str | date) -> datetime:
 
 def as_of(run: StoredRun) -> datetime:
     """A run of format 1 did not store it."""
-    return run.manifest.as_of or latest_row_time(run) or run.manifest.started_at
+    return run.manifest.as_of or median_row_time(run) or run.manifest.started_at
 
 
 def place_in_time(run: StoredRun) -> tuple[datetime, datetime]:
     return as_of(run), run.manifest.started_at
 
 
-def latest_row_time(run: StoredRun) -> datetime | None:
-    """The latest `timestamp` or `day`. Values that are no time are passed over."""
-    # A run of format 1 lists all its columns, so one with no such column need not be opened.
-    if run.manifest.format_version == 1 and not any(each.name.lower() in TIME_COLUMNS for each in run.manifest.columns):
+def folder_time(value: str | None) -> datetime | None:
+    """Of the value in a folder's name, such as `day=2026-03-02`, if that is a date or a time."""
+    try:
+        return parse_time(value or "")
+    except EvalbatchError:
         return None
+
+
+def median_row_time(run: StoredRun) -> datetime | None:
+    """Of the `timestamp` column, or else of `day`. Values that are no time are passed over."""
     schema = scan(run.parts()[:1]).collect_schema()
-    latest = ", ".join(_latest_seconds(name, dtype) for name, dtype in schema.items() if name.lower() in TIME_COLUMNS)
-    if not latest:
+    columns = [name for wanted in TIME_COLUMNS for name in schema if name.lower() == wanted]
+    if not columns:
         return None
+    medians = ", ".join(_median_seconds(name, schema[name]) for name in columns)
+    # A median holds all its values in memory, so that of a large run is taken from a fixed share of its rows.
+    step = run.manifest.rows // _MOST_TIMES + 1
     with query_engine(True).cursor() as cursor:
-        [(seconds,)] = cursor.execute(f"select greatest({latest}) from {results_table(run)}").fetchall()
+        query = (
+            f"select coalesce({medians}) from {results_table(run)} where hash(source_file, source_line) % {step} = 0"
+        )
+        [(seconds,)] = cursor.execute(query).fetchall()
     return None if seconds is None else _EPOCH + timedelta(seconds=seconds)
 
 
-def _latest_seconds(column: str, dtype: pl.DataType) -> str:
+def _median_seconds(column: str, dtype: pl.DataType) -> str:
     if dtype in (pl.Date, pl.Datetime):
         seconds = f"epoch({quote_name(column)})"
     elif dtype.is_numeric():
@@ -61,7 +73,7 @@ def _latest_seconds(column: str, dtype: pl.DataType) -> str:
         text = f"""trim({quote_name(column)}::varchar, '"')"""  # in a column of mixed types, text is JSON
         as_number = _epoch_seconds(f"try_cast({text} as double)")
         seconds = f"coalesce(epoch(try_cast({text} as timestamptz)), {as_number})"
-    return f"max({seconds}) filter ({seconds} between {_EARLIEST} and {_LATEST})"
+    return f"median({seconds}) filter ({seconds} between {_EARLIEST} and {_LATEST})"
 
 
 def _epoch_seconds(number: str) -> str:
@@ -70,14 +82,31 @@ def _epoch_seconds(number: str) -> str:
     return f"{number} / case {units} else 1e9 end"
 
 
+def shares_most_cases(run: StoredRun, other: StoredRun) -> bool:
+    """Whether most of the run's cases are in the other too."""
+    if not all(each.manifest.has_ids and each.manifest.keeps("verdicts") for each in (run, other)):
+        return False
+    with query_engine(True).cursor() as cursor:
+        [(share,)] = cursor.execute(f"""
+            select avg(({CASE} in (select {CASE} from {results_table(other)}))::int)
+            from (select distinct {CASE} as case_id, null as id from {results_table(run)})""").fetchall()
+    return bool(share and share > 0.5)
+
+
+def is_same_night(run: StoredRun, other: StoredRun) -> bool:
+    """Whether both scored one export. Two days that were given their dates are two, even if their bytes agree."""
+    if run.manifest.is_dated and other.manifest.is_dated:
+        return as_of(run) == as_of(other)
+    return run.manifest.has_inputs_of(other.manifest)
+
+
+def repeats_work(run: StoredRun, other: StoredRun) -> bool:
+    same_suite = run.manifest.suite_hash == other.manifest.suite_hash
+    return same_suite and run.manifest.has_inputs_of(other.manifest) and is_same_night(run, other)
+
+
 def previous_run(run: StoredRun, others: Iterable[StoredRun]) -> StoredRun | None:
     """The suite's last run before this one, leaving out those that only did the very same work."""
-    manifest, now = run.manifest, place_in_time(run)
-    candidates = [
-        (place_in_time(other), other)
-        for other in others
-        if other.manifest.name == manifest.name
-        and not (other.manifest.suite_hash == manifest.suite_hash and other.manifest.has_inputs_of(manifest))
-    ]
-    earlier = [(place, other) for place, other in candidates if place < now]
-    return max(earlier, key=lambda each: each[0])[1] if earlier else None
+    now = place_in_time(run)
+    own = (other for other in others if other.manifest.name == run.manifest.name and not repeats_work(run, other))
+    return max((other for other in own if place_in_time(other) < now), key=place_in_time, default=None)

@@ -1,10 +1,10 @@
 """Which of the given runs a report is about, and which it compares with."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 from evalbatch.analysis.database.timeline import previous_run
 from evalbatch.errors import EvalbatchError
+from evalbatch.store.addresses import address_of
 from evalbatch.store.manifest import StoredRun, read_run
 
 _MOST_RUNS = 60
@@ -41,7 +41,7 @@ def history_of(runs: list[StoredRun]) -> History:
 def _baseline_of_gates(run: StoredRun, others: list[StoredRun]) -> StoredRun | None:
     if run.manifest.baseline is None:
         return None
-    path = Path(run.manifest.baseline)
+    path = address_of(run.manifest.baseline)
     try:
         candidates = [read_run(path)]
     except EvalbatchError:  # the runs were moved, or the path is from another working folder

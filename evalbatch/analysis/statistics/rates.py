@@ -1,7 +1,7 @@
 """Rates and their intervals. An undefined figure is None, never 0."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, TypeVar
@@ -45,6 +45,15 @@ class Rate:
 
 
 RATE_COLUMNS = ("passed", "rows", "effective_rows", "estimated", "pass_rate")
+
+
+def pooled_rate(rates: Sequence[Rate]) -> Rate:
+    """Of all their rows together. Each must have a `value`."""
+    rows, estimated = sum(rate.rows for rate in rates), any(rate.estimated for rate in rates)
+    estimate = float(sum(rate.exact * rate.rows for rate in rates) / rows) if estimated else None
+    return Rate(
+        sum(rate.passed for rate in rates), rows, sum(rate.effective_rows for rate in rates), estimated, estimate
+    )
 
 
 def ratio(part: float, whole: float) -> float | None:

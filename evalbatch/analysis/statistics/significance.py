@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from evalbatch.analysis.statistics.distributions import fisher_test, normal_p, sign_test, student_p
-from evalbatch.analysis.statistics.rates import Rate
+from evalbatch.analysis.statistics.rates import Rate, pooled_rate
 
 SIGNIFICANT = 0.05
 
@@ -53,6 +54,32 @@ def change_test(base: Rate, new: Rate, cases: Sequence[AlikeCases] = ()) -> floa
         if change and change_in_shared / change >= 0.5:
             return sign_test(regressed, fixed)
     return _paired_t_test(base, new, [*cases, *_unlisted_cases(base, new, cases)])
+
+
+def nights_test(nights: Sequence[Rate], new: Rate) -> float:
+    """The two-sided p of a new night's rate against the pooled rate of earlier ones, oldest first.
+
+    Traffic differs from night to night by more than sampling does, and enough rows would make any such difference
+    significant. That spread is measured on the steps between nights, so that a slide is not taken for it.
+    """
+    base = pooled_rate(nights)
+    rate = float(pooled_rate([*nights, new]).exact)
+    by_sampling_alone = change_test(base, new) or 0.0
+    if len(nights) == 1 or rate in (0, 1):
+        return by_sampling_alone
+
+    def by_sampling(*sides: Rate) -> float:
+        return sum(rate * (1 - rate) / side.effective_rows for side in sides)
+
+    steps = [(float(after.exact - before.exact), by_sampling(before, after)) for before, after in pairwise(nights)]
+    # By the method of moments, in which a step between small nights counts for less.
+    excess = sum(step**2 / variance - 1 for step, variance in steps)
+    between_nights = max(0, excess) / sum(2 / variance for _, variance in steps)
+    squared_shares = sum((night.rows / base.rows) ** 2 for night in nights)
+    variance = by_sampling(base, new) + between_nights * (1 + squared_shares)
+    freedom = 2 * len(steps) ** 2 / (3 * len(steps) - 1)  # neighbouring steps share a night
+    t = float(new.exact - base.exact) / math.sqrt(variance)
+    return max(student_p(t, freedom), by_sampling_alone)
 
 
 def holm(p_values: Sequence[float], tests: int) -> list[float]:
