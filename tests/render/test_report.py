@@ -88,9 +88,9 @@ def test_an_example_does_not_pass_for_the_whole():
     records = [{"reply": "lost", "want": want} for want in ("billing", "delivery", "other") * 4]
     suite = one_rule({"check": "equals", "value": {"column": "want"}}, gates=[{"min_pass_rate": 1}])
     page = page_of(run_records(suite, records))
-    assert re.findall('class="example">(.*?)<', page) == ["reply is …, expected …, with “lost”"]
+    assert re.findall('class="example">(.*?)<', page) == ["reply is &#34;lost&#34;, expected …"]
     assert "12 of 12 failures of r are of this kind" in page and "One of them: reply is" in page
-    assert "most often (12): reply is …, expected …, with “lost”" in page
+    assert "most often (12): reply is &#34;lost&#34;, expected …" in page
 
 
 @pytest.mark.parametrize(

@@ -65,8 +65,7 @@ class Causes:
                 continue
             labels[str(cause)] = self.worded(example, "cause")
             if variant and self.text:
-                found = self._with_found(example)
-                labels[f"{cause}.{variant}"] = self.worded(example, "reason") if example.has_one_reason else found
+                labels[f"{cause}.{variant}"] = self._of_variant(example)
         return labels
 
     def main(self, position: int | None, place: Place | None = None) -> MainCause | None:
@@ -89,14 +88,20 @@ class Causes:
         example = next((each for each in examples if number in each.places), examples[0])
         variant = largest.variant if self.text and largest.failures * 2 > failures else OTHER
         failures = largest.failures if variant else failures
-        words, reason = self.worded(example, "cause", 200), self.worded(example, "reason", 200)
-        if variant:
-            words = reason if example.has_one_reason else f"{words}, {self._with_found(example)}"
+        words = one_line(self._of_variant(example) if variant else self.worded(example, "cause"), 200)
+        reason = one_line(self.worded(example, "reason"), 200)
         total = by_cause.total()
         return MainCause(position, cause, variant, failures, total, words, None if reason == words else reason)
 
-    def _with_found(self, example: Example) -> str:
-        return f"with “{self.worded(example, 'found', _LONGEST_FOUND)}”"
+    def _of_variant(self, example: Example) -> str:
+        """What its failures have in common: their reason, or else their cause with the value that they found."""
+        cause, reason = self.worded(example, "cause"), self.worded(example, "reason")
+        if example.has_one_reason:
+            return reason
+        found = self.worded(example, "found", _LONGEST_FOUND)
+        before, _, after = cause.partition("…")
+        filled = (before + each for each in (f'"{found}"', found) if reason.startswith(before + each))
+        return next((start + after for start in filled), f"{cause}, with “{found}”")
 
     def _own_failures(self, position: int, place: int) -> float:
         """Those that were not blocked. For a judge that saw a sample, it is an estimate for all rows."""

@@ -46,7 +46,9 @@ class Conversation:
         reach = count if count <= _MOST_TURNS else int(len(centres) <= _MOST_TURNS_WITH_NEIGHBOURS)
         near = {at for centre in centres or [count - 1] for at in range(centre - reach, centre + reach + 1)}
         failed = self._turns_with(lambda call: call.failed)[:_MOST_FAILED_CALLS]
-        shown = sorted({*near, *self.asking, *failed} & set(range(count)))
+        wanted = {*near, *self.asking, *failed}
+        # A lone turn between two others takes no more room than a note that it is left out.
+        shown = [at for at in range(count) if at in wanted or {at - 1, at + 1} <= wanted]
         blocks: list[Block] = []
         for previous, at in zip([-1, *shown], [*shown, count], strict=True):
             if at - previous > 1:

@@ -74,9 +74,8 @@ function causeGroup(rule, cause, counts) {
     .filter(({ key }) => key in rule.labels)
     .map(({ key, failures }) => ({ label: rule.labels[key], failures, view: { cause: key } }));
   const group = { cause, failures, label: rule.labels[cause] ?? "Rarer causes", view: { cause: `${cause}` }, variants };
-  // A cause whose failures all read the same needs only one line.
-  const isOneReason = variants[0]?.failures === failures && !variants[0].label.startsWith("with “");
-  return isOneReason ? { ...group, label: variants[0].label, alias: variants[0].view.cause, variants: [] } : group;
+  // A cause whose failures all found the same needs only one line.
+  return variants[0]?.failures === failures ? { ...group, label: variants[0].label, alias: variants[0].view.cause, variants: [] } : group;
 }
 
 const folded = (text) => text.normalize("NFKC").toLowerCase().replace(/\s+/g, " ").trim();
