@@ -8,7 +8,9 @@ import pytest
 
 import evalbatch
 from evalbatch.render.tables import write_table
-from tests.helpers import one_rule, run_records, write_jsonl
+from evalbatch.text import masking
+from evalbatch.text.masking import Masker
+from tests.helpers import one_rule, run_records, write_jsonl, write_suite
 
 EMAIL, CARD = "zelda.quux@example.com", "4539 1488 0343 6467"
 PIECES = ("zelda", "quux", "4539", "1488", "0343", "6467")
@@ -22,7 +24,6 @@ def shown(cli, run):
 
 def test_personal_data_is_masked_wherever_it_is_quoted(cli):
     rules = [
-        {"name": "private", "check": "all", "of": [{"check": "not", "of": {"check": "not", "of": {"check": "pii"}}}]},
         {"name": "same", "check": "equals", "value": {"column": "want"}},
         {"name": "ends", "check": "ends_with", "value": "a long ending"},
         {"name": "figures", "check": "grounded", "source": {"column": "want"}},
@@ -45,7 +46,91 @@ def test_personal_data_is_masked_wherever_it_is_quoted(cli):
         assert "[email hidden]" in text and "[card hidden]" in text
         assert [piece for piece in PIECES if piece in text] == []
     assert len(set(re.findall(r"z \[email hidden #\w+\]", page))) == 2
-    assert CARD in cli("show", f"5 {EMAIL}", run.path).out
+    assert CARD in cli("show", re.search(r"^5 \[.*?\]", listed, re.MULTILINE)[0], run.path).out
+    assert EMAIL in cli("failures", run.path, "--no-mask").out
+    assert EMAIL in evalbatch.report(run, out="report.html", mask=False).read_text("utf-8")
+
+
+def test_what_is_no_secret_stays_as_it_is():
+    sources = ["no-reply@example.com", {"to": ["billing@example.com"]}, "billing"]
+    for reason in ('reply is "We are looking into…", expected "billing"', "has 1488 words, expected at most 1200"):
+        assert Masker().reason(reason, sources) == reason
+
+
+@pytest.mark.parametrize(
+    "secret",
+    [
+        EMAIL,
+        CARD,
+        f"eyJ{'q1' * 200}.eyJ{'q2' * 900}.{'q3' * 40}",
+        "-----BEGIN PRIVATE KEY-----\n" + f"{'q1+/' * 16}\n" * 50 + "-----END PRIVATE KEY-----",
+    ],
+    ids=["email", "card", "token", "key"],
+)
+def test_no_cut_and_no_edge_of_a_block_lets_a_secret_out(secret):
+    masker = Masker()
+    for before in range(1000, 1030):
+        text = f"{'.' * before} {secret} ..."
+        for cut in (before + 4, before + len(secret) // 2, before + len(secret) - 2):
+            for piece in (masker.text(text, 0, cut), masker.text(text, cut)):
+                assert re.fullmatch(r"\[\w+ hidden\]", piece.strip(". "))
+
+
+def test_only_what_is_shown_is_searched(monkeypatch):
+    searched = []
+    monkeypatch.setattr(masking, "personal_spans", lambda text, *_: searched.append(len(text)) or [])
+    turns = [{"role": role, "content": f"{n} " + "word " * 2000} for n in range(50) for role in ("user", "assistant")]
+    suite = one_rule({"check": "length", "max": 1}, input={"format": "messages"})
+    evalbatch.report(run_records(suite, [{"messages": turns}]), out="report.html")
+    assert 0 < sum(searched) < 30_000  # of a million
+
+
+def owners(reply):
+    """Two long values that differ only in an address, each with a flaky case."""
+    for n in range(80):
+        owner = f"{'z' * 35} {n % 2}{EMAIL}"
+        yield {"id": f"{n}", "case_id": f"{n % 4}{EMAIL}", "owner": owner, "reply": reply if n % 8 < 3 else "1"}
+
+
+GATED = one_rule(
+    {"check": "json"},
+    segments=["owner"],
+    gates=[{"min_pass_rate": 1, "by": "owner"}, {"max_drop": 0.01, "by": "owner"}],
+    input={"path": "records.jsonl", "case": "case_id"},
+)
+
+
+def test_values_and_ids_are_masked_in_every_figure_and_stay_apart(cli):
+    write_suite("suite.yaml", **GATED)
+    run_records(GATED, owners("1"), out="before")
+    write_jsonl("records.jsonl", owners("x"))
+    commands = [
+        ["run", "suite.yaml", "--out", "after", "--junit", "junit.xml"],
+        *(["summary", "after", *form] for form in ([], ["--json"], ["--markdown"])),
+        *(["compare", "before", "after", *form] for form in ([], ["--json"])),
+    ]
+    for text in [*(cli(*command).out for command in commands), Path("junit.xml").read_text()]:
+        assert "zelda" not in text and len(set(re.findall(r"email hidden \\?#(\w+)", text))) >= 2
+    for command in commands:
+        assert EMAIL in cli(*command, "--no-mask", *["--force"] * (command[0] == "run")).out
+
+    tag = re.search(r"hidden #(\w+)", cli("summary", "before", "--by", "case_id").out)[1]
+    assert len(evalbatch.sql(f"from results where left(sha256(case_id), 10) = '{tag}'", "before")) == 20
+
+
+def test_a_scorecard_is_masked_and_compares_with_one_that_was_not(cli, monkeypatch):
+    write_suite("suite.yaml", **GATED, scorecard={"path": "scores.yaml", "watch": ["records.jsonl"]})
+    write_jsonl("records.jsonl", owners("1"))
+    with monkeypatch.context() as unmasked:
+        unmasked.setattr(masking, "personal_spans", lambda *_: [])
+        cli("scorecard", "update", "suite.yaml")
+    assert EMAIL in Path("scores.yaml").read_text()
+    assert "zelda" not in (checked := cli("scorecard", "check", "suite.yaml")).out and checked.code == 0
+
+    write_jsonl("records.jsonl", owners("x"))
+    said = cli("scorecard", "update", "suite.yaml").out
+    assert "zelda" not in said + Path("scores.yaml").read_text()
+    assert "was 100.0% (40 of 40)" in said and "absent" not in said
 
 
 def test_a_broken_line_of_csv_is_masked_cell_by_cell(cli):

@@ -10,6 +10,7 @@ from evalbatch.errors import EvalbatchError, choices_hint
 from evalbatch.scoring.names import ROW_KEY, verdict_column
 from evalbatch.store.manifest import StoredRun
 from evalbatch.store.parts import scan
+from evalbatch.text.masking import has_name_sql
 from evalbatch.values.duck import quote_name, quote_text
 
 _IDENTITY = ("id", "case_id", "outcome", "source_file", "source_line", "reply")
@@ -56,13 +57,17 @@ def failing_rows(run: StoredRun, rule: str | None, limit: int | None, whole: boo
 
 
 def rows_with_id(run: StoredRun, row_id: str, most: int) -> tuple[list[dict[str, Any]], int]:
-    """The first rows that have this id, whole, each with its `$failures` by rule; and how many have it."""
+    """The first rows that have this id, whole, each with its `$failures` by rule; and how many have it.
+
+    The id may be masked, as `failures` and the report print it.
+    """
+    has_id = has_name_sql("id", row_id)
     manifest = run.manifest
     columns = [*manifest.result_columns(), *(column.stored_as for column in manifest.columns)]
     with Database([run], bounded=False) as database:
-        database.execute(f"create temp table chosen as from {keyed_results(run)} where id = {quote_text(row_id)}")
+        database.execute(f"create temp table chosen as from {keyed_results(run)} where {has_id}")
         [count] = database.rows("select count(*) as rows from chosen")
-        failures = database.rows(f'select {KEY}, "$failure" from {failures_table(run)} where id = {quote_text(row_id)}')
+        failures = database.rows(f'select {KEY}, "$failure" from {failures_table(run)} where {has_id}')
         rows = database.frame(
             f"select {KEY}, {', '.join(map(quote_name, columns))} from chosen order by 1 limit {most}"
         )
