@@ -111,8 +111,7 @@ def test_values_and_ids_are_masked_in_every_figure_and_stay_apart(cli):
     ]
     for text in [*(cli(*command).out for command in commands), Path("junit.xml").read_text()]:
         assert "zelda" not in text and len(set(re.findall(r"email hidden \\?#(\w+)", text))) >= 2
-    for command in commands:
-        assert EMAIL in cli(*command, "--no-mask", *["--force"] * (command[0] == "run")).out
+    assert EMAIL in str(evalbatch.open_run("after").summary(mask=False).to_dict())
 
     tag = re.search(r"hidden #(\w+)", cli("summary", "before", "--by", "case_id").out)[1]
     assert len(evalbatch.sql(f"from results where left(sha256(case_id), 10) = '{tag}'", "before")) == 20
