@@ -9,21 +9,21 @@ from evalbatch.values.series import patched
 
 FAILURES = pl.Schema(
     {
-        "row": pl.UInt32,
-        "reason": pl.String,  # the sentence for people
-        "cause": pl.String,  # the reason without the row's own values, so that like failures can be counted
-        "unevaluable": pl.Boolean,  # the check could not be made, so the row fails under `not` too
-        "found": pl.String,  # the value that was wrong
-        "turn": pl.UInt32,  # its turn in the conversation, from 1
-        "field": pl.String,  # its path in the JSON
-        "start": pl.UInt32,  # the characters before it in the text that the check looked at
-        "length": pl.UInt32,  # without a `start`, it says that `found` stands somewhere in that text
+        "row": pl.UInt32(),
+        "reason": pl.String(),  # the sentence for people
+        "cause": pl.String(),  # the reason without the row's own values, so that like failures can be counted
+        "unevaluable": pl.Boolean(),  # the check could not be made, so the row fails under `not` too
+        "found": pl.String(),  # the value that was wrong
+        "turn": pl.UInt32(),  # its turn in the conversation, from 1
+        "field": pl.String(),  # its path in the JSON
+        "start": pl.UInt32(),  # the characters before it in the text that the check looked at
+        "length": pl.UInt32(),  # without a `start`, it says that `found` stands somewhere in that text
         "calls": pl.List(pl.UInt32),  # the tool calls that are at fault, from 1; `field` is then in their arguments
-        "expected": pl.String,  # the one thing that is lacking, whole, where the check asks for several
+        "expected": pl.String(),  # the one thing that is lacking, whole, where the check asks for several
         # `Check.run` fills in the rest.
-        "column": pl.String,  # what the check looked at; null for the reply or a turn
-        "offset": pl.UInt32,  # the characters that `prepare` took off the front, for a failure that has a place
-        "compared_with": pl.String,  # `Check.compared_with`, as JSON
+        "column": pl.String(),  # what the check looked at; null for the reply or a turn
+        "offset": pl.UInt32(),  # the characters that `prepare` took off the front, for a failure that has a place
+        "compared_with": pl.String(),  # `Check.compared_with`, as JSON
     }
 )
 _NO_FAILURES = FAILURES.to_frame()
