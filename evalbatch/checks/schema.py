@@ -1,18 +1,20 @@
 """`json_schema`: validity by the JSON Schema specification. Nothing is ever fetched."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import polars as pl
-from pydantic import Field, PlainValidator, ValidationInfo, WithJsonSchema
+from pydantic import Field, PlainValidator, ValidationInfo, WithJsonSchema, WrapValidator
 
 from evalbatch.checks.base.check import ReadAs, Rows, Target
 from evalbatch.checks.base.check_input import CheckInput
 from evalbatch.checks.base.quoting import clipped
 from evalbatch.checks.base.result import Problem, Result
 from evalbatch.checks.base.value_check import ValueCheck
+from evalbatch.checks.schema_mistakes import ANNOTATIONS, likely_mistake, no_schema_at_all, unwrapped
 from evalbatch.errors import first_line
 from evalbatch.options import OR_COLUMN, Column, PerRow, suite_folder
 from evalbatch.values import duck, exact
@@ -22,7 +24,6 @@ from evalbatch.values.paths import spell_place
 from evalbatch.values.series import patched
 
 _NUMBER = pl.col("number")
-_ANNOTATIONS = {"title", "description", "default", "examples", "$comment", "format"}
 _TYPES = {
     "null": KIND == Kind.NULL,
     "boolean": KIND == Kind.BOOLEAN,
@@ -46,9 +47,10 @@ def validator_for(schema_json: str) -> Any:
     import jsonschema_rs
 
     try:
-        if not isinstance(schema := exact.parse(schema_json), dict | bool):
+        if not isinstance(schema := unwrapped(exact.parse(schema_json)), dict | bool):
             return "a schema is an object, true or false"
-        return jsonschema_rs.validator_for(schema, validate_formats=False, retriever=_refuse_to_fetch)
+        validator = jsonschema_rs.validator_for(schema, validate_formats=False, retriever=_refuse_to_fetch)
+        return no_schema_at_all(schema) or validator
     except (ValueError, jsonschema_rs.ReferencingError) as error:
         return first_line(error)
 
@@ -100,14 +102,23 @@ def _load_schema(source: Any, info: ValidationInfo) -> Schema:
             raise ValueError(f"{file} is not valid YAML: {' '.join(str(error).split())}") from None
     if isinstance(problem := validator_for(text), str):
         raise ValueError(f"{file or 'this'} is not a usable JSON Schema: {problem}")
-    return Schema(text, file)
+    return Schema(exact.dump(unwrapped(exact.parse(text))), file)
+
+
+def _as_meant(source: Any, validate: Callable[[Any], Any]) -> Any:
+    schema = validate(source)
+    is_literal = isinstance(source, dict) and list(source) == ["literal"]
+    if isinstance(schema, Schema) and not is_literal and (mistake := likely_mistake(exact.parse(schema.json))):
+        remedy = "If you mean that very schema, wrap it in {literal: ...}"
+        raise ValueError(f"{f'in {schema.file}, ' if schema.file else ''}{mistake} {remedy}")
+    return schema
 
 
 FixedSchema = Annotated[Schema, PlainValidator(_load_schema), WithJsonSchema({"type": ["object", "boolean", "string"]})]
 if TYPE_CHECKING:
     RowSchema = Schema | Column
 else:
-    RowSchema = Annotated[FixedSchema, OR_COLUMN, PerRow.ANY]
+    RowSchema = Annotated[FixedSchema, OR_COLUMN, WrapValidator(_as_meant), PerRow.ANY]
 
 
 class JsonSchema(ValueCheck):
@@ -176,7 +187,7 @@ class _FlatSchema:
 @lru_cache(maxsize=100)
 def _flat_schema(schema_json: str) -> _FlatSchema | None:
     schema = exact.parse(schema_json)
-    known = {"type", "properties", "required", "additionalProperties", "$schema", *_ANNOTATIONS}
+    known = {"type", "properties", "required", "additionalProperties", "$schema", *ANNOTATIONS}
     if not isinstance(schema, dict) or schema.keys() - known or schema.get("type", "object") != "object":
         return None
     properties, required = schema.get("properties", {}), schema.get("required", [])
@@ -208,6 +219,6 @@ def _member_holds(member: Any) -> pl.Expr | None:
             holds &= (KIND != Kind.NUMBER) | _BOUNDS[keyword](float(value))
         elif keyword in _LENGTH_BOUNDS:
             holds &= (KIND != Kind.STRING) | _LENGTH_BOUNDS[keyword](value)
-        elif keyword not in _ANNOTATIONS:
+        elif keyword not in ANNOTATIONS:
             return None
     return holds
