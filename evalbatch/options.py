@@ -67,7 +67,7 @@ class PerRow(Enum):
 
     NUMBER = "a number"
     TEXT = "text that is not blank"
-    PATTERN = "text that is not empty"
+    PATTERN = "text that is not empty, and holds no backspace"
     TEXTS = "a JSON list of texts that are not blank"
     ANY = "a value"
 

@@ -13,6 +13,7 @@ from evalbatch.errors import without_passwords
 from evalbatch.hashes import data_hash, text_hash
 from evalbatch.options import NOT_EMPTY, DerivedSql, JsonPath, NameList, Options, Steps, problem_at, suite_folder
 from evalbatch.suite.blocks import Corrector, ScorecardFile
+from evalbatch.suite.escapes import refuse_swallowed_escapes
 from evalbatch.suite.gate import Gate, check_gate_names
 from evalbatch.suite.generate import Generate
 from evalbatch.suite.input import ExpectationsFile, Input
@@ -134,6 +135,7 @@ class Suite(Options):
     @model_validator(mode="wrap")
     @classmethod
     def _remember(cls, data: Any, validate: Callable[[Any], Self], info: ValidationInfo) -> Self:
+        refuse_swallowed_escapes(data)
         suite = validate(data)
         if isinstance(data, dict):
             suite._definition, suite._folder = plain(data), suite_folder(info)

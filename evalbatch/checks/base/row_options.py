@@ -26,7 +26,9 @@ def option_columns(name: str, given: Values, holds: PerRow) -> dict[str, pl.Seri
         return {name: given.cells_typed.number, f"{name}_text": given.cells_typed.as_key()}
     if holds in (PerRow.TEXT, PerRow.PATTERN):
         text = given.text_of(Kind.STRING, Kind.CELL, Kind.NUMBER)
-        return {name: masked(text, text.str.contains(r"\S" if holds is PerRow.TEXT else "(?s).").fill_null(False))}
+        # A pattern holds a backspace where JSON's "\b" was meant as a word's edge.
+        usable = r"\S" if holds is PerRow.TEXT else r"^[^\x08]+$"
+        return {name: masked(text, text.str.contains(usable).fill_null(False))}
     return {name: _text_lists(given) if holds is PerRow.TEXTS else given.pack()}
 
 
