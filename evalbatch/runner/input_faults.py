@@ -5,6 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from evalbatch.errors import InputError, choices_hint
+from evalbatch.scoring.cannot_fail import checks_whole_replies
 from evalbatch.scoring.members import Members
 from evalbatch.scoring.names import ColumnNames, Source
 from evalbatch.sources.files.input_file import InputFile
@@ -14,9 +15,6 @@ from evalbatch.suite import Suite
 from evalbatch.words import first_few, plural
 
 log = logging.getLogger("evalbatch")
-
-# Where a log keeps the whole response, of which the reply is only a part.
-_ENVELOPES = ("response", "result", "output", "outputs", "modelOutput")
 
 
 def refuse_unusable_input(work: Path, parts: list[Part], suite: Suite, files: list[InputFile]) -> None:
@@ -54,10 +52,8 @@ def refuse_unknown_columns(names: ColumnNames, found: list[str], excused: Collec
     hint = f" This looks like a `{likely}` export: set `input.format: {likely}`." if likely else ""
     names.refuse_unknown(names.required_paths(found), [*found, *excused], hint)
     Members(names).refuse_unknown(found)
-    # A reply beside a transcript is a reply, and the transcript's last answer may only be an example.
-    for path in source.reply_paths:
-        if hint and path in (["messages"] if likely == "messages" else _ENVELOPES):
-            log.warning(f"The reply is read from the whole of '{path}'.{hint}")
+    if likely == "messages" and "messages" in source.reply_paths and checks_whole_replies(names.suite):
+        raise InputError(f"The reply is read from the whole conversation in 'messages'.{hint}")
 
 
 def refuse_unknown_keys(names: ColumnNames, stored: dict[Source, str], found: list[str]) -> None:

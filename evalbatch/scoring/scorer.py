@@ -6,6 +6,13 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from evalbatch.scoring.cannot_fail import (
+    WHOLE_BODY,
+    body_for_a_reply,
+    checks_whole_replies,
+    self_comparison,
+    whole_bodies,
+)
 from evalbatch.scoring.members import Members
 from evalbatch.scoring.names import ColumnNames, Source
 from evalbatch.scoring.records import Records
@@ -39,10 +46,13 @@ class Scorer:
         self.names = ColumnNames(suite, expectations.columns if expectations else ())
         self.names.refuse_ambiguous(())
         self.members = Members(self.names)
+        self._mistake, self._checks_whole_replies = self_comparison(self.names), checks_whole_replies(suite)
         self._warned: set[str] = set()
 
     def score(self, records: Records, sink: FailureSink = _discard) -> Scored:
         self.names.refuse_ambiguous(records.columns)
+        if self._mistake:  # only now, since a column of the input's own may explain it better
+            raise self._mistake
         places = self.expectations.places_of(records.core["case_id"]) if self.expectations else None
         rows = BatchRows(records, places, self.names, self.expectations)
         members = self.members.found_so_far(rows)
@@ -55,6 +65,7 @@ class Scorer:
             row_error = row_error.fill_null("the filter cannot be evaluated: " + kept["error"])
             keep = kept["value"].fill_null(False) | row_error.is_not_null()
             rows, row_error = rows.filter(keep), row_error.filter(keep)
+        row_error = self._failing_whole_bodies(rows.records.core["reply"], row_error)
         self._warn_of_derivations(rows)
         rejects = records.core[broken].select("source_file", "source_line", "raw", reason="problem")
         filtered = records.not_calls + records.core.height - rows.height
@@ -81,6 +92,15 @@ class Scorer:
         )
         kept = {source: series for source, series in self._kept(rows).items() if source.origin != "input"}
         return Scored(apply_rules(rows, rows.no_reply, sink, missing=True), kept, pl.DataFrame(), 0, None)
+
+    def _failing_whole_bodies(self, replies: pl.Series, row_error: pl.Series) -> pl.Series:
+        """Where most replies are bodies, the suite is wrong. Otherwise those rows are."""
+        if not self._checks_whole_replies:
+            return row_error
+        bodies = whole_bodies(replies)
+        if 2 * len(bodies) > replies.count():
+            raise body_for_a_reply(self.suite)
+        return patched(row_error, bodies, row_error.gather(bodies).fill_null(WHOLE_BODY))
 
     def _warn_of_derivations(self, rows: BatchRows) -> None:
         for name in self.suite.derive.keys() - self._warned:
