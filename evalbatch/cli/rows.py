@@ -14,6 +14,9 @@ _ROWS_OF_ONE_ID = 10
 def failures(
     run: RunFolder = None,
     rule: Annotated[str | None, typer.Option(metavar="NAME", help="Only the rows that fail this rule.")] = None,
+    where: Annotated[
+        str | None, typer.Option(metavar="SQL", help="Only the rows of `results` that meet this condition.")
+    ] = None,
     limit: Annotated[int, typer.Option(min=1, help="How many rows to show.")] = 20,
     no_mask: NoMask = False,
 ) -> None:
@@ -26,8 +29,8 @@ def failures(
     from evalbatch.render.terminal.rows import print_failures
 
     stored = evalbatch.open_run(run).stored
-    rows = failing_rows(stored, rule, limit, whole=True)
-    print_failures(rows, stored.manifest, count_failing(stored, rule), masker_of(stored, not no_mask))
+    rows = failing_rows(stored, rule, limit, whole=True, where=where)
+    print_failures(rows, stored.manifest, count_failing(stored, rule, where), masker_of(stored, not no_mask))
 
 
 @app.command()

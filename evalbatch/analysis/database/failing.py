@@ -7,9 +7,8 @@ import polars as pl
 from evalbatch.analysis.database.connection import Database
 from evalbatch.analysis.database.tables import KEY, failures_table, keyed_results, verdict_of
 from evalbatch.errors import EvalbatchError, choices_hint
-from evalbatch.scoring.names import ROW_KEY, verdict_column
+from evalbatch.scoring.names import ROW_KEY
 from evalbatch.store.manifest import StoredRun
-from evalbatch.store.parts import scan
 from evalbatch.text.masking import has_name_sql
 from evalbatch.values.duck import quote_name, quote_text
 
@@ -24,15 +23,25 @@ def rule_named(run: StoredRun, name: str) -> str:
     raise EvalbatchError(f"The run has no rule '{name}'. {choices_hint(name, names, 'rules')}")
 
 
-def count_failing(run: StoredRun, rule: str | None) -> int:
-    verdict = verdict_column(rule_named(run, rule)) if rule else "passed"
-    return int(scan(run.parts()).select((~pl.col(verdict)).sum()).collect().item())
+def count_failing(run: StoredRun, rule: str | None, where: str | None = None) -> int:
+    with Database([run], bounded=False) as database:
+        [count] = database.rows(f"select count(*) as rows from {_failing(run, rule and rule_named(run, rule), where)}")
+    return int(count["rows"])
 
 
-def failing_rows(run: StoredRun, rule: str | None, limit: int | None, whole: bool = False) -> pl.DataFrame:
+def _failing(run: StoredRun, rule: str | None, where: str | None) -> str:
+    """`where` is a user's SQL, so it sees JSON columns as it would in the view `results`."""
+    nested = [quote_name(column.stored_as) for column in run.manifest.columns if column.encoding == "nested"]
+    as_json = f"replace ({', '.join(f'{name}::json as {name}' for name in nested)})" if nested else ""
+    rows = f"(select * {as_json} from {keyed_results(run)} where not {verdict_of(rule)})"
+    return rows if where is None else f"{rows} results\nwhere (\n{where}\n)"
+
+
+def failing_rows(
+    run: StoredRun, rule: str | None, limit: int | None, whole: bool = False, where: str | None = None
+) -> pl.DataFrame:
     """With `whole`, they have every kept column under its own name, and the list of failures is `$failures`."""
     rule = rule and rule_named(run, rule)
-    verdict = verdict_of(rule)
     first = "" if limit is None else f"order by {KEY} limit {limit}"
     kept = [column.stored_as for column in run.manifest.columns] if whole else []
     columns = dict.fromkeys([*_IDENTITY, *run.manifest.segments.values(), *run.manifest.show.values(), *kept])
@@ -42,9 +51,7 @@ def failing_rows(run: StoredRun, rule: str | None, limit: int | None, whole: boo
         for name in columns
     )
     with Database([run], bounded=False) as database:
-        database.execute(
-            f"create temp table chosen as select {KEY} from {keyed_results(run)} where not {verdict} {first}"
-        )
+        database.rows(f"create temp table chosen as select {KEY} from {_failing(run, rule, where)} {first}")
         return database.frame(f"""
             with listed as (
                 select {KEY}, list({{rule: "$failure".rule, reason: "$failure".reason, blocked: "$failure".blocked}}
