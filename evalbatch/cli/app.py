@@ -14,7 +14,7 @@ from evalbatch.arguments import Progress
 from evalbatch.errors import without_passwords
 from evalbatch.version import __version__
 
-_FIRST_COMMANDS = ("init", "run", "failures", "show", "summary", "report", "sql", "compare")
+_FIRST_COMMANDS = ("init", "run", "explain", "failures", "show", "summary", "report", "sql", "compare")
 
 
 class _Commands(TyperGroup):

@@ -8,7 +8,8 @@ from typing import Annotated
 import typer
 
 import evalbatch
-from evalbatch.cli.app import AsJson, RunFolder, RunFolders, app, note, print_json
+from evalbatch.cli.app import AsJson, NoMask, RunFolder, RunFolders, app, note, print_json
+from evalbatch.errors import EvalbatchError
 
 _TABLE_ROWS = 200
 
@@ -29,6 +30,7 @@ def summary(
         typer.Option(metavar="COLUMN", help="Split by this column, in place of the segments. May be repeated."),
     ] = None,
     markdown: Annotated[bool, typer.Option("--markdown", help="Print Markdown.")] = False,
+    no_mask: NoMask = False,
     as_json: AsJson = False,
 ) -> None:
     """Show a run's failures by rule and segment.
@@ -39,7 +41,7 @@ def summary(
     from evalbatch.render.markdown import as_markdown
     from evalbatch.render.terminal.console import print_summary
 
-    figures = evalbatch.open_run(run).summary(by)
+    figures = evalbatch.open_run(run).summary(by, mask=not no_mask)
     if as_json:
         print_json(figures.to_dict())
     elif markdown:
@@ -49,11 +51,37 @@ def summary(
 
 
 @app.command()
+def explain(
+    run: RunFolder = None,
+    rule: Annotated[str | None, typer.Option(metavar="NAME", help="Explain only this rule's failures.")] = None,
+    baseline: Annotated[
+        str | None, typer.Option(metavar="RUN", help="Explain what got worse since this run, or since `previous`.")
+    ] = None,
+    no_mask: NoMask = False,
+    as_json: AsJson = False,
+) -> None:
+    """Find where the failures are, in any column.
+
+    Example: evalbatch explain --baseline previous
+    """
+    from evalbatch.render.layouts import explanation_blocks
+    from evalbatch.render.terminal.console import print_blocks
+
+    explanation = evalbatch.open_run(run).explain(rule, baseline, mask=not no_mask)
+    if as_json:
+        print_json(explanation.to_dict())
+    else:
+        print_blocks(explanation_blocks(explanation, run and str(run)))
+
+
+@app.command()
 def sql(
     query: Annotated[
         str,
         typer.Argument(
-            metavar="QUERY", help="DuckDB SQL, a .sql file, or a named query such as top_reasons.", show_default=False
+            metavar="QUERY",
+            help="DuckDB SQL, a .sql file, a named query such as top_reasons, or - for stdin.",
+            show_default=False,
         ),
     ],
     runs: RunFolders = None,
@@ -71,6 +99,7 @@ def sql(
     from evalbatch.reading.export import export, first_rows, print_to
     from evalbatch.render.terminal.rows import print_rows
 
+    query = _read_stdin() if query == "-" else query
     if out:
         export(query, runs, out=out, form=form)
         note(f"Wrote {out}.")
@@ -83,6 +112,16 @@ def sql(
         print_to(sys.stdout.buffer, query, runs, str(form))
 
 
+def _read_stdin() -> str:
+    try:
+        query = sys.stdin.buffer.read().decode("utf-8-sig").strip()
+    except UnicodeDecodeError:
+        raise EvalbatchError("The query on stdin is not UTF-8.") from None
+    if not query:
+        raise EvalbatchError("There is no query on stdin. Pipe one in, as in: evalbatch sql - < query.sql")
+    return query
+
+
 @app.command()
 def compare(
     runs: Annotated[
@@ -92,6 +131,7 @@ def compare(
     by: Annotated[str | None, typer.Option(metavar="COLUMN", help="Compare two values of this column.")] = None,
     base: Annotated[str | None, typer.Option(metavar="VALUE", help="With --by, the value to compare against.")] = None,
     new: Annotated[str | None, typer.Option(metavar="VALUE", help="With --by, the value on trial.")] = None,
+    no_mask: NoMask = False,
     as_json: AsJson = False,
 ) -> None:
     """Show what got better and worse, and whether it is more than noise.
@@ -103,7 +143,7 @@ def compare(
     from evalbatch.render.layouts import comparison_blocks
     from evalbatch.render.terminal.console import print_blocks
 
-    comparison = evalbatch.compare(*(runs or ()), by=by, base=base, new=new)
+    comparison = evalbatch.compare(*(runs or ()), by=by, base=base, new=new, mask=not no_mask)
     if as_json:
         print_json(comparison.to_dict())
     else:
@@ -117,9 +157,10 @@ def report(
     no_text: Annotated[
         bool, typer.Option("--no-text", help="Leave out replies, and the reasons that quote them.")
     ] = False,
+    no_mask: NoMask = False,
 ) -> None:
     """Write one HTML page on the newest run; with several, also the change and the trend.
 
     Example: evalbatch report runs/ --out report.html
     """
-    note(f"Wrote {evalbatch.report(runs, out=out, text=not no_text)}.")
+    note(f"Wrote {evalbatch.report(runs, out=out, text=not no_text, mask=not no_mask)}.")

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import evalbatch
-from evalbatch.cli.app import AsJson, Force, SuiteFile, app, group, note, print_json, progress_bar
+from evalbatch.cli.app import AsJson, Force, NoMask, SuiteFile, app, group, note, print_json, progress_bar
 
 Runs = Annotated[
     int | None,
@@ -42,6 +42,7 @@ def run(
     ] = None,
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the gates as JUnit XML.")] = None,
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Score on this Dask cluster.")] = None,
+    no_mask: NoMask = False,
     as_json: AsJson = False,
 ) -> None:
     """Score replies, store the run, print its summary and apply the gates.
@@ -54,7 +55,7 @@ def run(
         scored = evalbatch.run(
             suite, inputs, out=out, force=force, baseline=baseline, as_of=as_of, scheduler=scheduler, progress=progress
         )
-    summary = scored.summary()
+    summary = scored.summary(mask=not no_mask)
     if junit:
         from evalbatch.render.junit import gates_junit
         from evalbatch.store.files import write_atomically
@@ -68,9 +69,14 @@ def run(
         from evalbatch.render.terminal.console import print_summary
 
         print_summary(summary)
+    named = f" {out}" if out else ""
     note(
         f"\nStored in {scored.path}."
-        + (f" For the reasons: evalbatch failures{f' {out}' if out else ''}" if summary.failed else "")
+        + (
+            f" For the reasons: evalbatch failures{named}. For where they are: evalbatch explain{named}"
+            if summary.failed
+            else ""
+        )
     )
     raise typer.Exit(0 if scored.gates_hold else 1)
 

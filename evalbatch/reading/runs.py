@@ -9,13 +9,14 @@ import polars as pl
 
 from evalbatch.analysis.comparison.runs import compare_runs, compare_values
 from evalbatch.analysis.database.connection import Database, resolve_query
-from evalbatch.analysis.database.failing import failing_rows
+from evalbatch.analysis.database.failing import failing_rows, rule_named
 from evalbatch.analysis.database.personal_data import masker_of
-from evalbatch.analysis.database.timeline import place_in_time
+from evalbatch.analysis.database.timeline import place_in_time, previous_run
+from evalbatch.analysis.explain.explaining import explain
 from evalbatch.analysis.figures.summary import summarise
 from evalbatch.arguments import StrPath
 from evalbatch.errors import EvalbatchError
-from evalbatch.render.notebook import NotebookComparison, NotebookSummary
+from evalbatch.render.notebook import NotebookComparison, NotebookExplanation, NotebookSummary
 from evalbatch.render.wording import other_suites
 from evalbatch.store.addresses import Address, address_of
 from evalbatch.store.files import write_atomically
@@ -76,7 +77,10 @@ class Run:
                 "The suite has no gates, so there is nothing to assert. Add one, such as {min_pass_rate: 1}."
             )
         if failed := [f"{gate.name}: {gate.detail}" for gate in self.gates if gate.status == "failed"]:
-            raise AssertionError("\n".join([f"{plural(len(failed), 'gate')} failed in {self.path}:", *failed]))
+            findings = dict.fromkeys(str(finding) for finding in self.summary().gate_findings if finding)
+            raise AssertionError(
+                "\n".join([f"{plural(len(failed), 'gate')} failed in {self.path}:", *failed, *findings])
+            )
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
@@ -86,12 +90,21 @@ class Run:
         return sql(query, [self])
 
     def summary(self, by: str | Sequence[str] | None = None, *, mask: bool = True) -> NotebookSummary:
-        summary = summarise(self.stored, [by] if isinstance(by, str) else list(by or ()))
+        summary = summarise(self.stored, [by] if isinstance(by, str) else list(by or ()), mask=mask)
         return NotebookSummary(**vars(masker_of(self.stored, mask).names_in(summary)))
 
-    def failures(self, rule: str | None = None, limit: int | None = None) -> pl.DataFrame:
+    def explain(
+        self, rule: str | None = None, baseline: "RunSource | None" = None, *, mask: bool = True
+    ) -> NotebookExplanation:
+        """Where the failures are, in any column. With a `baseline`, a run or "previous", what got worse since."""
+        run, masker = self.stored, masker_of(self.stored, mask)
+        before = _previous(run) if baseline == "previous" else None if baseline is None else open_run(baseline).stored
+        explanation = explain(run, rule and rule_named(run, rule), before, masker)
+        return NotebookExplanation(**vars(masker.names_in(explanation)))
+
+    def failures(self, rule: str | None = None, limit: int | None = None, where: str | None = None) -> pl.DataFrame:
         """Failing rows in the input's order, each with its reply and its `failures`: rule, reason, blocked."""
-        return failing_rows(self.stored, rule, limit)
+        return failing_rows(self.stored, rule, limit, where=where)
 
 
 RunSource: TypeAlias = Run | StrPath
@@ -116,6 +129,13 @@ def _latest(runs: list[StoredRun]) -> StoredRun:
     """Of the suite that was scored last, since another suite's times say nothing about it."""
     own = [run for run in runs if run.manifest.name == runs[-1].manifest.name]
     return max(own, key=place_in_time) if len(own) > 1 else own[0]
+
+
+def _previous(run: StoredRun) -> StoredRun:
+    folder = run.path.resolve().parent
+    if previous := previous_run(run, finished_runs(folder)):
+        return previous
+    raise EvalbatchError(f"{folder} has no earlier run of '{run.manifest.name}'. Name the baseline's folder.")
 
 
 def _runs_at(folder: Address) -> list[StoredRun]:

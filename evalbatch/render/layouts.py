@@ -1,17 +1,19 @@
-"""The blocks of a summary and of a comparison, in the order in which they are shown."""
+"""The blocks of a summary, an explanation and a comparison, in the order in which they are shown."""
 
 import math
+import shlex
 
 from rich.cells import cell_len
 
 from evalbatch.analysis.comparison.changes import Comparison
+from evalbatch.analysis.explain.findings import Explanation, Finding
 from evalbatch.analysis.figures.repeats import Repeats
 from evalbatch.analysis.figures.summary import Counts, Summary
 from evalbatch.render import comparison_wording, wording
 from evalbatch.render.blocks import Block, Heading, Line, Lines, Piece, Styled, Table, bold, dim
 from evalbatch.render.wording import FLAKY_CASES, SEGMENT_VALUES
 from evalbatch.store.manifest import GateResult
-from evalbatch.words import first_few, percent, segment_label, shortened
+from evalbatch.words import first_few, percent, plural, segment_label, shortened
 
 _GATE_STYLES = {"passed": "bold green", "failed": "bold red", "warned": "bold yellow", "skipped": "dim"}
 _LISTED_CASES = 10
@@ -25,8 +27,9 @@ def summary_blocks(summary: Summary, width: float = math.inf) -> list[Block]:
     ]
     if any(segment.values for segment in summary.segments):
         blocks.append(_segments(summary, width))
-    if summary.worst_segments:
-        blocks.append(Lines([[bold("Look at"), ": ", wording.worst_segment(row)] for row in summary.worst_segments]))
+    explained = {finding.rule for finding in summary.gate_findings if finding}
+    if findings := [finding for finding in summary.findings if finding.rule not in explained]:
+        blocks.append(Lines([[bold("Look at"), f": {finding}"] for finding in findings]))
     if summary.metrics:
         blocks.append(Table(*wording.metric_table(summary, SEGMENT_VALUES)))
     if summary.repeats:
@@ -39,7 +42,12 @@ def summary_blocks(summary: Summary, width: float = math.inf) -> list[Block]:
 
 def _gates(summary: Summary) -> Lines:
     baseline = f" (baseline: {summary.baseline})" if summary.baseline else ""
-    return Lines([*map(gate_line, summary.gates), [bold(wording.gates_verdict(summary.gates)), baseline]])
+    lines: list[Line] = []
+    for place, (gate, finding) in enumerate(zip(summary.gates, summary.gate_findings, strict=True)):
+        lines.append(gate_line(gate))
+        if finding and finding not in summary.gate_findings[:place]:
+            lines += _finding_lines(finding, summary.path, indent="      ")
+    return Lines([*lines, [bold(wording.gates_verdict(summary.gates)), baseline]])
 
 
 def gate_line(gate: GateResult) -> Line:
@@ -74,7 +82,7 @@ def _repeats(repeats: Repeats) -> Lines:
 def _segments(summary: Summary, width: float) -> Table:
     shown = [(segment, value) for segment in summary.segments for value in segment.values[:SEGMENT_VALUES]]
     labels = [segment_label(segment.name, value.value) for segment, value in shown]
-    worst = {(row["segment"], row["value"], row["rule"]) for row in summary.worst_segments}
+    worst = {(finding.segment, finding.value, finding.rule) for finding in summary.findings}
     names = _rules_that_fit(summary, width - max(16, *map(cell_len, labels)) - len(f"{summary.rows:,}") - 16)
 
     def cell(counts: Counts, stands_out: bool = False) -> Piece:
@@ -98,13 +106,54 @@ def _segments(summary: Summary, width: float) -> Table:
 
 def _rules_that_fit(summary: Summary, room: float) -> list[str]:
     """In the suite's order. Those that stand out in a segment get room first, and then those that fail most."""
-    standing_out = {row["rule"] for row in summary.worst_segments}
+    standing_out = {finding.rule for finding in summary.findings}
     fitting = set()
     for rule in sorted(summary.rules, key=lambda rule: (rule.name not in standing_out, -rule.wrong - rule.no_reply)):
         room -= max(cell_len(rule.name), 6) + 2
         if room >= 0:
             fitting.add(rule.name)
     return [rule.name for rule in summary.rules if rule.name in fitting]
+
+
+def explanation_blocks(explanation: Explanation, run: str | None = None) -> list[Block]:
+    """`run` is how the commands that it suggests must name the run."""
+    alike: dict[str, list[Finding]] = {}
+    for finding in explanation.findings:
+        alike.setdefault(finding.where, []).append(finding)
+    lines: list[Line] = []
+    for first, *others in alike.values():
+        lines += _finding_lines(first, run)
+        if others:
+            rates = [f"{each.rule} ({percent(each.failure_rate)})" for each in others]
+            lines.append([f"  Also failing there: {first_few(rates, 5)}"])
+    blocks: list[Block] = [Lines(lines or [[_nothing_found(explanation)]])]
+    phrases = [
+        [f'"{each.phrase}" is in {percent(each.share)} of the replies, and was in {percent(each.base_share)}.']
+        for each in explanation.phrases
+    ]
+    gaps = [[dim(gap)] for gap in explanation.not_searched]
+    return blocks + [Lines(each) for each in (phrases, gaps) if each]
+
+
+def _finding_lines(finding: Finding, run: str | None, indent: str = "") -> list[Line]:
+    return [[indent, str(finding)], [indent, "  ", dim(failures_command(finding, run))]]
+
+
+def failures_command(finding: Finding, run: str | None) -> str:
+    words = ["evalbatch", "failures", *([run] if run else []), *(["--rule", finding.rule] if finding.rule else [])]
+    # Double quotes leave SQL's own quotes readable, but a shell still acts on these characters inside them.
+    where = shlex.quote(finding.where) if set(finding.where) & set('"$`\\!') else f'"{finding.where}"'
+    return f"{shlex.join(words)} --where {where}"
+
+
+def _nothing_found(explanation: Explanation) -> str:
+    if not explanation.failed:
+        return "No row fails, so there is nothing to explain."
+    failures = plural(explanation.failed, "failing row")
+    if not explanation.searched:
+        return f"Nothing found: the run has no column that could tell its {failures} from others."
+    what = "get worse" if explanation.baseline else "gather"
+    return f"Nothing found. In {first_few(explanation.searched, 8)}, the {failures} {what} nowhere by more than chance."
 
 
 def comparison_blocks(comparison: Comparison) -> list[Block]:

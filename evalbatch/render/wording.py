@@ -84,14 +84,6 @@ def metric_table(
     return ["metrics in", *summary.metrics], rows
 
 
-def worst_segment(row: dict[str, Any], label: Labeller = segment_label) -> str:
-    where = label(row["segment"], row["value"])
-    return (
-        f"{row['rule']} fails {percent(row['failure_rate'])} in {where} ({row['failed']:,} of"
-        f" {row['rows']:,}), {percent(row['rate_elsewhere'])} elsewhere"
-    )
-
-
 def left_out(segment: Segment, shown: int) -> str | None:
     values = segment.values_left_out + len(segment.values[shown:])
     rows = segment.rows_left_out + sum(value.rows for value in segment.values[shown:])

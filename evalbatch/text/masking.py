@@ -16,8 +16,8 @@ from evalbatch.words import MASKED_NAME, segment_label
 Figures = TypeVar("Figures")
 
 _HASH_DIGITS = 10
-# These say where things are on this machine, and programs open them.
-_PATHS = ("path", "run", "baseline")
+# Programs open these, which say where things are on this machine, or run them: `where` is SQL, and is masked already.
+_LEFT_AS_THEY_ARE = ("path", "run", "baseline", "where")
 
 # A text is searched a block at a time, with enough on both sides to know what crosses the block's edges.
 _BLOCK, _MARGIN, _LONGEST_SECRET = 1024, 128, 8192
@@ -98,7 +98,7 @@ class Masker:
         return value
 
     def _fields(self, fields: dict[str, Any]) -> dict[str, Any]:
-        return {name: self._copy(value) for name, value in fields.items() if name not in _PATHS}
+        return {name: self._copy(value) for name, value in fields.items() if name not in _LEFT_AS_THEY_ARE}
 
     def reason(self, sentence: str, sources: Collection[Any] = ()) -> str:
         """A sentence that may quote a part of something in the `sources`, which are the values of its row."""

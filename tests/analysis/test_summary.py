@@ -28,9 +28,7 @@ def test_failures_split_into_wrong_blocked_and_no_reply():
 
 def test_the_example_shows_its_bad_segment():
     run = evalbatch.run(ROOT / "data/shop/suite.yaml")
-    assert [(row["rule"], row["segment"], row["value"]) for row in run.summary().worst_segments] == [
-        ("label", "locale", "de")
-    ]
+    assert [(each.rule, each.segment, each.value) for each in run.summary().findings] == [("label", "locale", "de")]
     by_hand = run.sql("select want, got, count(*) from results where rule_parses group by all order by all")
     assert (
         run.sql("confusion").drop_nulls("got").select("expected", "got", "rows").sort("expected", "got").rows()

@@ -127,7 +127,7 @@ def test_a_small_value_that_stands_out_is_not_why_a_gate_fails():
     records = [{"reply": "yyyn"[n % 4], "team": "big"} for n in range(1000)] + [{"reply": "x", "team": "tiny"}] * 20
     suite = one_rule({"check": "equals", "value": "y"}, segments=["team"], gates=[{"min_pass_rate": 0.9}])
     top = page_of(run_records(suite, records)).partition("</header>")[0]
-    assert "250 of 270 failures" in top and "Look at:</b> r fails 100.0% in team = tiny" in top
+    assert "250 of 270 failures" in top and "Look at:</b> r fails 100.0% where team = tiny" in top
 
 
 def test_a_gate_on_the_number_of_rows_blames_no_failure():

@@ -9,19 +9,26 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from evalbatch.analysis.database.connection import Database, named
+from evalbatch.analysis.database.connection import Database
+from evalbatch.analysis.database.personal_data import masker_of
 from evalbatch.analysis.database.tables import results_table
 from evalbatch.analysis.database.timeline import as_of
+from evalbatch.analysis.explain.explaining import in_segments
+from evalbatch.analysis.explain.findings import Finding
+from evalbatch.analysis.explain.gates import gate_findings
 from evalbatch.analysis.figures.correctors import corrector_figures
 from evalbatch.analysis.figures.counting import count_tallies
 from evalbatch.analysis.figures.metrics import compute_metrics
 from evalbatch.analysis.figures.repeats import Repeats, repeat_figures
 from evalbatch.analysis.figures.tallies import column_named
+from evalbatch.analysis.report.history import history_of
 from evalbatch.analysis.statistics.rates import ratio
 from evalbatch.store.manifest import GateResult, JudgeInfo, RuleInfo, StoredRun, all_hold
+from evalbatch.text.masking import Masker
 from evalbatch.values.duck import quote_text
 
 MAX_SEGMENT_VALUES = 100
+_MOST_FINDINGS = 3
 
 
 @dataclass(frozen=True)
@@ -88,29 +95,36 @@ class Summary(Counts):
     rules: list[RuleSummary]
     metrics: dict[str, float | None]
     segments: list[Segment]
-    worst_segments: list[dict[str, Any]]
+    findings: list[Finding]  # in the segments
     repeats: Repeats | None
     correctors: dict[str, dict[str, Any]]
     baseline: str | None
     gates: list[GateResult]
+    gate_findings: list[Finding | None]  # for each of the gates: if it failed, the best finding in any column
     gates_hold: bool
 
     def to_dict(self) -> dict[str, Any]:
         return msgspec.to_builtins(self)  # type: ignore[no-any-return]
 
 
-def summarise(run: StoredRun, by: list[str] | None = None, also: Collection[tuple[str, str | None]] = ()) -> Summary:
-    """`also` names segment values to list even if they are not among the worst."""
-    manifest = run.manifest
+def summarise(
+    run: StoredRun,
+    by: list[str] | None = None,
+    also: Collection[tuple[str, str | None]] = (),
+    mask: bool = True,
+    search: bool = True,
+) -> Summary:
+    """`also` names segment values to list though they are not among the worst. Only `search` gives findings."""
+    manifest, masker = run.manifest, masker_of(run, mask) if search else None
     segments = {name: column_named(manifest, name) for name in by} if by else manifest.segments
     with Database([run]) as database:
+        tallies = None
         # Format 1 counted a row that a judge never saw as passed.
         if by or (manifest.format_version == 1 and manifest.samples()):
-            _count_again(database, run, segments)
+            tallies = _count_again(database, run, segments)
         overall = {row["rule"]: row for row in database.rows("from tallies where segment is null")}
         whole = overall.get(None, {})
         metrics = database.rows("from metrics where segment is null") if manifest.metrics else []
-        worst = f"select * exclude (run) from {named('worst_segments')} where stands_out limit 3"
         return Summary(
             **_counts(whole),
             run=run.name,
@@ -129,13 +143,20 @@ def summarise(run: StoredRun, by: list[str] | None = None, also: Collection[tupl
             rules=[_rule_summary(rule, overall.get(rule.name, {})) for rule in manifest.rules],
             metrics={row["metric"]: row["figure"] for row in metrics},
             segments=[_segment(database, name, bool(metrics), also) for name in segments],
-            worst_segments=database.rows(worst) if segments else [],
+            findings=in_segments(run, segments, masker, _MOST_FINDINGS, tallies) if masker and segments else [],
             repeats=_repeats(database, run),
             correctors=corrector_figures(database, run),
             baseline=manifest.baseline,
             gates=manifest.gates,
+            gate_findings=_of_failed_gates(run, masker),
             gates_hold=all_hold(manifest.gates),
         )
+
+
+def _of_failed_gates(run: StoredRun, masker: Masker | None) -> list[Finding | None]:
+    if masker is None or all_hold(run.manifest.gates):
+        return [None] * len(run.manifest.gates)
+    return gate_findings(run, history_of([run]).baseline, masker, ["failed"])
 
 
 def _repeats(database: Database, run: StoredRun) -> Repeats | None:
@@ -144,11 +165,12 @@ def _repeats(database: Database, run: StoredRun) -> Repeats | None:
     return repeat_figures(database, run) if run.manifest.cases_repeat else None
 
 
-def _count_again(database: Database, run: StoredRun, segments: dict[str, str]) -> None:
+def _count_again(database: Database, run: StoredRun, segments: dict[str, str]) -> pl.DataFrame:
     """Puts figures for these segments in the place of the stored ones."""
     tallies = pl.concat(count_tallies(database, run.manifest, results_table(run), segments))
     for view, table in (("tallies", tallies), ("metrics", compute_metrics(run, segments))):
         database.define(view, f"select {quote_text(run.name)} as run, * from {database.hold(f'new_{view}', table)}")
+    return tallies
 
 
 def _counts(tally: dict[str, Any]) -> dict[str, Any]:

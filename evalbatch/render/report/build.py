@@ -12,19 +12,20 @@ from evalbatch import words
 from evalbatch.analysis.comparison.runs import compare_runs
 from evalbatch.analysis.database.personal_data import masker_of
 from evalbatch.analysis.figures.summary import summarise
-from evalbatch.analysis.report.blame import Place, find_blame
+from evalbatch.analysis.report.blame import Place
 from evalbatch.analysis.report.drawing import draw_failures
 from evalbatch.analysis.report.history import History
 from evalbatch.analysis.report.listings import broken_lines, cases_that_never_pass
 from evalbatch.render import comparison_wording, wording
 from evalbatch.render.escaping import visible
+from evalbatch.render.layouts import failures_command
 from evalbatch.render.report.causes import Causes
 from evalbatch.render.report.charts import Trend
 from evalbatch.render.report.labels import Labels
 from evalbatch.render.report.passages import one_line, passage
 from evalbatch.render.report.script_data import ScriptData
 from evalbatch.render.report.segment_table import FEWEST_ROWS_TO_SHADE, Shading, rules_in_order, with_listed_values
-from evalbatch.render.report.verdict import verdict_of
+from evalbatch.render.report.verdict import place_of, verdict_of
 from evalbatch.render.row_values import not_stored
 from evalbatch.version import __version__
 
@@ -41,10 +42,9 @@ def render_report(history: History, text: bool, mask: bool = True) -> str:
     masker = masker_of(run, mask)
     labels = Labels(masker)
     comparison = compare_runs(history.baseline, run) if history.baseline else None
-    blame = find_blame(run, comparison)
-    verdict = verdict_of(manifest, blame, comparison)
+    verdict = verdict_of(history, comparison, masker, text)
     named = {place for _, place in verdict.blamed()}
-    summary = with_listed_values(summarise(run, also=sorted(named, key=repr)), named)
+    summary = with_listed_values(summarise(run, also=sorted(named, key=repr), search=False), named)
     places = [Place(segment.name, each.value) for segment in summary.segments for each in segment.values]
     has_rows = manifest.keeps("verdicts")
     counts, examples = draw_failures(run, places, text) if has_rows else ([], [])
@@ -62,7 +62,7 @@ def render_report(history: History, text: bool, mask: bool = True) -> str:
         text=text,
         rule_columns=rules_in_order(summary, verdict.subjects()),
         shade=Shading(summary),
-        standing_out={(row["segment"], row["value"], row["rule"]) for row in blame.standing_out},
+        standing_out=verdict.marked,
         trend=Trend(history.runs, dict(reversed(verdict.blamed())), labels) if len(history.runs) > 1 else None,
         not_stored=not_stored(manifest),
         broken_lines=broken_lines(run) if has_rows else [],
@@ -94,5 +94,6 @@ def _template() -> jinja2.Template:
     )
     environment.filters |= {"percent": words.percent, "count": "{:,}".format, "one_line": one_line}
     environment.globals |= {"wording": wording, "changes": comparison_wording, "words": words, "version": __version__}
-    environment.globals |= {"Place": Place, "passage": passage, "fewest_rows_to_shade": FEWEST_ROWS_TO_SHADE}
+    environment.globals |= {"Place": Place, "place_of": place_of, "failures_command": failures_command}
+    environment.globals |= {"passage": passage, "fewest_rows_to_shade": FEWEST_ROWS_TO_SHADE}
     return environment.get_template("report.html")

@@ -2,17 +2,23 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any
 
 from evalbatch.analysis.comparison.changes import Comparison, SegmentChange
 from evalbatch.analysis.database.written_rules import written_gates
-from evalbatch.analysis.report.blame import Blame, Place
+from evalbatch.analysis.explain.explaining import in_segments
+from evalbatch.analysis.explain.findings import Finding
+from evalbatch.analysis.explain.gates import gate_findings
+from evalbatch.analysis.report.blame import Place, values_past_the_limit
+from evalbatch.analysis.report.history import History
 from evalbatch.analysis.report.trends import Subject
 from evalbatch.render.report.charts import subject_of
-from evalbatch.store.manifest import GateResult, Manifest
+from evalbatch.store.manifest import GateResult
+from evalbatch.text.masking import Masker
 
 _ORDER = ("failed", "warned", "skipped", "passed")
-_FINDINGS = 3
+_FINDINGS, _MARKED_VALUES = 3, 50
+# Rows may stand out and still be too few to be why a gate fails.
+_SHARE_TO_BLAME = 1 / 3
 
 
 @dataclass(frozen=True)
@@ -21,7 +27,7 @@ class GateStory:
     position: int | None  # of its rule
     places: list[Place]  # the segment values that are to blame, the worst first
     change: SegmentChange | None  # in the first of them, if it got worse there
-    standing: dict[str, Any] | None  # its row of `worst_segments`, if it stands out
+    finding: Finding | None
     is_about_failures: bool  # and not about a metric or the number of rows
 
     @property
@@ -47,7 +53,8 @@ class Verdict:
     gates: list[GateStory]
     # What else a reader should see, where no broken gate has said it.
     drops: list[SegmentChange]
-    standing_out: list[dict[str, Any]]
+    look_at: list[Finding]
+    marked: set[tuple[str | None, str | None, str | None]]  # each segment, value and rule that stands out
 
     @property
     def status(self) -> str:
@@ -63,27 +70,45 @@ class Verdict:
         return [
             *((story.subject, place) for story in self.gates for place in story.places),
             *((subject_of(change.name), Place(change.segment, change.value)) for change in self.drops),
-            *((subject_of(row["rule"]), Place(row["segment"], row["value"])) for row in self.standing_out),
+            *((subject_of(finding.rule), place) for finding in self.look_at if (place := place_of(finding))),
         ]
 
 
-def verdict_of(manifest: Manifest, blame: Blame, comparison: Comparison | None) -> Verdict:
+def place_of(finding: Finding | None) -> Place | None:
+    """Only a finding of one segment value has rows on the page to lead to."""
+    return Place(finding.segment, finding.value) if finding and finding.segment else None
+
+
+def verdict_of(history: History, comparison: Comparison | None, masker: Masker, text: bool) -> Verdict:
+    """Without `text`, a finding may name only segments."""
+    run, manifest = history.newest, history.newest.manifest
     positions = {rule.name: position for position, rule in enumerate(manifest.rules)}
     changes = comparison.segments if comparison else []
     worse = {(each.name, each.segment, each.value): each for each in changes if each.verdict == "worse"}
-    standing = {(row["rule"], row["segment"], row["value"]): row for row in blame.standing_out}
+    best = gate_findings(run, history.baseline, masker, ("failed", "warned"), only_segments=not text)
     stories, told = [], set()
-    for gate, limits, places in zip(manifest.gates, written_gates(manifest), blame.by_gate, strict=True):
+    for gate, limits, past_the_limit, found in zip(
+        manifest.gates, written_gates(manifest), values_past_the_limit(run, comparison), best, strict=True
+    ):
         of_failures = any(limits.get(name) is not None for name in ("min_pass_rate", "max_failures", "max_drop"))
-        first = (gate.rule, *places[0]) if places and of_failures else None
-        position = positions.get(gate.rule or "")
-        change, standing_there = (worse.get(first), standing.get(first)) if first else (None, None)
-        stories.append(GateStory(gate, position, places, change, standing_there, of_failures))
+        finding = found if found and (found.share >= _SHARE_TO_BLAME or found.is_new) else None
+        main_place = None if limits.get("by") else place_of(finding)
+        places = [main_place] if main_place else past_the_limit
+        change = worse.get((gate.rule, *places[0])) if places and of_failures else None
+        stories.append(GateStory(gate, positions.get(gate.rule or ""), places, change, finding, of_failures))
         told |= {(gate.rule, *place) for place in places if of_failures}
     drops = [change for key, change in worse.items() if change.name and change.stands_out and key not in told]
     told |= {(change.name, change.segment, change.value) for change in drops[:_FINDINGS]}
+    standing_out = in_segments(run, manifest.segments, masker, _MARKED_VALUES)
+    explained = {story.finding.rule for story in stories if story.finding}
+    others = list(dict.fromkeys(filter(None, [*best, *standing_out])))
     return Verdict(
         gates=sorted(stories, key=lambda story: _ORDER.index(story.gate.status)),
         drops=drops[:_FINDINGS],
-        standing_out=[row for key, row in list(standing.items())[:_FINDINGS] if key not in told],
+        look_at=[
+            each
+            for each in others[:_FINDINGS]
+            if each.rule not in explained and (each.rule, each.segment, each.value) not in told
+        ],
+        marked={(each.segment, each.value, each.rule) for each in standing_out},
     )

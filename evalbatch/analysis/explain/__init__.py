@@ -1,0 +1,1 @@
+"""Where the failures are, found without being told where to look."""
