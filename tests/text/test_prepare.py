@@ -6,7 +6,7 @@ import pytest
 from evalbatch.text.json_in_prose import _extract_one
 from evalbatch.text.prepare import STEPS, Capture
 from evalbatch.values import exact
-from tests.helpers import one_rule, run_records
+from tests.helpers import one_rule, run_records, verdicts
 
 SAME = object()
 
@@ -104,3 +104,10 @@ def test_a_captured_letter_reaches_the_confusion_table():
     run = run_records(one_rule(rule), [{"reply": reply, "want": "B"} for reply in ("Not A, so B.", "C", "ABBA")])
     assert run.sql("select got from labels order by got")["got"].to_list() == ["B", "C", None]
     assert "no match of the capture pattern" in run.sql("select reason from failures where id like '%:3'").item()
+
+
+def test_capture_takes_the_first_or_the_last_match():
+    reply = "The answer is (B).\n\nQuestion: What is 2+2?\nThe answer is (D)."
+    for which, letter in [("first", "B"), ("last", "D")]:
+        rule = {"check": "equals", "value": letter, "prepare": [{"capture": r"answer is \(?([A-D])", "which": which}]}
+        assert verdicts(rule, [reply, "No idea."]) == [True, False]
