@@ -40,15 +40,17 @@ class Comparer:
     tolerance: float = 0
     unordered: Collection[Path] = ()  # lists in which order does not matter
     ignored: Collection[Path] = ()
+    null_is_absent: bool = False  # of an object's members
 
     def first_difference(self, found: Any, expected: Any, place: Place = ()) -> Difference | None:
         if self.ignores(place):
             return None
         if isinstance(found, dict) and isinstance(expected, dict):
             found, expected = with_normal_keys(found), with_normal_keys(expected)
-            pairs = [(key, found.get(key, ABSENT), expected.get(key, ABSENT)) for key in expected | found]
+            keys = (key for key in expected | found if self._counts(found.get(key)) or self._counts(expected.get(key)))
+            pairs = [(key, found.get(key, ABSENT), expected.get(key, ABSENT)) for key in keys]
         elif isinstance(found, list) and isinstance(expected, list):
-            if _among(place, self.unordered):
+            if self.is_unordered(place):
                 return None if self._same_in_any_order(found, expected, place) else Difference(place, found, expected)
             pairs = [(at, _element(found, at), _element(expected, at)) for at in range(max(len(found), len(expected)))]
         else:
@@ -58,6 +60,15 @@ class Comparer:
 
     def ignores(self, place: Place) -> bool:
         return _among(place, self.ignored)
+
+    def is_unordered(self, place: Place) -> bool:
+        return _among(place, self.unordered)
+
+    def _counts(self, member: Any) -> bool:
+        """Under `null_is_absent`, a null does not, nor an object of nulls."""
+        if not self.null_is_absent:
+            return True
+        return any(map(self._counts, member.values())) if isinstance(member, dict) and member else member is not None
 
     def _same_in_any_order(self, found: list[Any], expected: list[Any], place: Place) -> bool:
         """Both are sorted, which puts partners side by side unless several numbers in an element are only near."""
@@ -85,7 +96,9 @@ class Comparer:
 
     def _outline(self, value: Any, place: Place) -> _Outline:
         if isinstance(value, dict):
-            steps: list[tuple[Any, Any]] = sorted(with_normal_keys(value).items())
+            steps: list[tuple[Any, Any]] = sorted(
+                each for each in with_normal_keys(value).items() if self._counts(each[1])
+            )
         elif isinstance(value, list):
             steps = list(enumerate(value))
         elif isinstance(value, int | float) and not isinstance(value, bool):
@@ -93,7 +106,7 @@ class Comparer:
         else:
             return _Outline(repr(self._comparable(value) if isinstance(value, str) else value), [])
 
-        if isinstance(value, list) and _among(place, self.unordered):
+        if isinstance(value, list) and self.is_unordered(place):
             parts = [(ANY_INDEX, part) for part in sorted(self._outline(item, (*place, ANY_INDEX)) for item in value)]
         else:
             kept = [(step, item) for step, item in steps if not self.ignores((*place, step))]
@@ -117,7 +130,7 @@ class Comparer:
 
 
 def with_normal_keys(members: dict[str, Any]) -> dict[str, Any]:
-    return {nfc(key): value for key, value in members.items()}
+    return members if "".join(members).isascii() else {nfc(key): value for key, value in members.items()}
 
 
 def _element(items: list[Any], at: int) -> Any:

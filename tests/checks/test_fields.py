@@ -91,3 +91,63 @@ def test_an_impossible_option_in_a_row_fails_it(option):
     suite = one_rule({"check": "fields", "value": {"a": 1}, option: {"column": "given"}})
     rows = [{"reply": '{"a": 1}', "given": given} for given in (1, -1)]
     assert evalbatch.score(rows, suite)["rule_r"].to_list() == [True, False]
+
+
+LINES = [{"sku": "a", "n": 1, "note": None}, {"sku": "b", "n": 2, "note": None}]
+A, B = {"sku": "a", "n": 1}, {"sku": "b", "n": 2}
+
+
+@pytest.mark.parametrize(
+    ("lines", "options", "score"),
+    [
+        ([A, B], {}, 1),
+        ([B | {"more": {"x": None}}, A], {"unordered": "lines"}, 1),
+        ([A, B | {"note": "x"}], {}, 0),
+        ([A | {"n": True}, B], {}, 0),
+        ([A, B, None], {}, 0),
+        ([A, B], {"items": True}, 1),
+        ([A, B | {"n": 3}], {"items": True}, 5 / 6),
+        ([A], {"items": True}, 3 / 6),
+        ([A, B, B], {"items": True}, 6 / 8),
+        ([A, B, None], {"items": True}, 6 / 7),
+        ([A, B, {}], {"items": True}, 6 / 7),
+        ("none", {"items": True}, 0),
+        ([B, A], {"items": True}, 2 / 6),
+        ([B, A], {"items": True, "unordered": "lines"}, 1),
+        ([B | {"n": 3}, A | {"n": 4}], {"items": True, "unordered": "lines"}, 4 / 6),
+        ([B], {"items": True, "unordered": "lines"}, 3 / 6),
+        ([A | {"n": 7}, B], {"items": True, "ignore": "lines[*].n"}, 1),
+    ],
+)
+def test_lists_of_objects(lines, options, score):
+    rule = {"check": "fields", "value": {"lines": LINES}, **options}
+    scored = evalbatch.score([{"reply": json.dumps({"lines": lines})}], one_rule(rule))
+    assert scored.select("rule_r", "score_r").row(0) == (score == 1, score)
+
+
+def test_the_items_of_a_list_count_as_one_field():
+    rule = {"check": "fields", "value": {"lines": [A, B]}, "items": True}
+    run = run_records(one_rule(rule), [{"reply": json.dumps({"lines": [A, B | {"n": 3}]})}])
+    assert run.sql("select reason from failures").item() == "reply has 1 of 4 fields wrong: lines[1].n is 3, expected 2"
+    counts = run.sql("select field, count_if(verdict)::int from field_verdicts group by all order by all")
+    assert counts.rows() == [("lines[*].n", 1), ("lines[*].sku", 2)]
+
+
+@pytest.mark.parametrize("items", [False, True])
+def test_equal_rows_get_the_leaves_that_a_walk_gives(items, monkeypatch):
+    chance = random.Random(0)
+    values = [1, True, 1.0, "1", 'a", "b": "c', "a, b", "a,b", None, 10**30, 10**30 + 1, {}, [], {"x": 1}, {"y": "}"}]
+    values += [[1], [True], [[["]"]]], [{"x": None}, 2]]
+    records = []
+    for _ in range(600):
+        want = {"a": chance.choice(values), chance.choice("bé"): chance.choice(values[:9])}
+        reply = want if chance.random() < 0.7 else want | {"a": chance.choice(values)}
+        records.append({"reply": json.dumps(reply, indent=chance.choice([None, 1])), "want": want})
+    suite = one_rule({"check": "fields", "value": {"column": "want"}, "items": items})
+
+    def stored(worth_a_shape):
+        monkeypatch.setattr("evalbatch.values.leaves._WORTH_A_SHAPE", worth_a_shape)
+        run = run_records(suite, records)
+        return run.sql(f"select rule_r, score_r, _fields_r from '{run.path}/results/*.parquet'").rows()
+
+    assert stored(1) == stored(10**6)

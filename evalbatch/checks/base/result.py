@@ -37,7 +37,7 @@ class Result:
 
     failures: pl.DataFrame
     scores: pl.DataFrame | None = None  # `row` and `score`, from 0 to 1
-    fields: pl.DataFrame | None = None  # `row`, `field` and `right`, from a check that compares many fields
+    fields: pl.DataFrame | None = None  # `row` and its `leaves`, from a check that compares many fields
 
     @classmethod
     def failing(cls, frame: pl.DataFrame, reason: pl.Expr, unevaluable: pl.Expr | bool, **details: Detail) -> "Result":
