@@ -7,15 +7,19 @@ from pathlib import Path
 import msgspec
 import polars as pl
 
+from evalbatch.analysis.database import format_1
 from evalbatch.analysis.database.connection import Database
+from evalbatch.analysis.database.timeline import as_of
 from evalbatch.analysis.database.written_rules import as_list, stored_column
 from evalbatch.analysis.figures.correctors import corrector_figures
 from evalbatch.analysis.figures.repeats import repeat_figures
+from evalbatch.analysis.figures.scores import run_scores
+from evalbatch.analysis.figures.tallies import write_tallies
 from evalbatch.runner.threads import in_threads
 from evalbatch.scoring.names import BLOCKED_FROM, HAS_REPLY, ROW_KEY
 from evalbatch.store.levels import LONG_TEXTS, failures_without_text, in_failing_rows, rejects_without_text
-from evalbatch.store.manifest import FAILURES, FORMAT_VERSION, ROW_FOLDERS, Manifest, StoredRun
-from evalbatch.store.parts import scan, write_parquet
+from evalbatch.store.manifest import FAILURES, FORMAT_VERSION, ROW_FOLDERS, TALLIES, Manifest, StoredRun
+from evalbatch.store.parts import PartNumber, scan, write_parquet
 from evalbatch.suite.model import StoreLevel
 
 
@@ -23,6 +27,8 @@ def lower(run: StoredRun, level: StoreLevel, folder: Path) -> Manifest:
     """Writes the rows that the level keeps to `folder`, which may be the run's own, and gives their manifest."""
     if level == "all":
         return run.manifest
+    if run.manifest.format_version == 1:
+        run = _upgraded(run, folder)
     manifest = _at_level(run, level)
     if level == "counts":
         for path in [path for name in ROW_FOLDERS for path in folder.glob(f"{name}/*")]:
@@ -40,6 +46,20 @@ def lower(run: StoredRun, level: StoreLevel, folder: Path) -> Manifest:
 
     in_threads(lower_file, [(name, path) for name in ROW_FOLDERS for path in run.parts(name)])
     return manifest
+
+
+def _upgraded(run: StoredRun, folder: Path) -> StoredRun:
+    """A copy of a run of format 1, with what that format leaves to be worked out from its rows."""
+    for number, path in enumerate(run.parts()):
+        results, failures = format_1.split(run.manifest, scan([path]).collect(), PartNumber(number, 0).first_key)
+        write_parquet(results, folder / "results" / path.name)
+        write_parquet(failures, folder / FAILURES / path.name)
+    shutil.copytree(run.folder("rejects"), folder / "rejects")
+    with Database([]) as database:
+        scores = run_scores(database, run)
+    write_tallies([scores.tallies.collect()], folder / TALLIES)
+    changes = {"format_version": FORMAT_VERSION, "as_of": as_of(run), "cases_repeat": scores.cases_repeat}
+    return StoredRun(folder, msgspec.structs.replace(run.manifest, **changes))
 
 
 def _at_level(run: StoredRun, level: StoreLevel) -> Manifest:

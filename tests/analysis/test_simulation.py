@@ -9,7 +9,8 @@ import evalbatch
 from evalbatch.analysis.comparison.pairing import Pairing
 from evalbatch.analysis.database.connection import Database
 from evalbatch.analysis.figures.scores import run_scores
-from evalbatch.analysis.statistics.significance import SIGNIFICANT, holm
+from evalbatch.analysis.statistics.rates import Rate, pooled_rate
+from evalbatch.analysis.statistics.significance import SIGNIFICANT, holm, nights_test
 from tests.helpers import one_rule
 
 TRIALS = 400
@@ -67,6 +68,46 @@ def test_eight_broken_cases_in_a_hundred_are_mostly_seen():
     base = run(rng, [(*case, 5) for case in cases])
     new = run(rng, [(trial, case, rate * (case >= 8), 5) for trial, case, rate in cases])
     assert share_significant(p_values_of_drops(base, new)) >= 0.75
+
+
+def share_of_nights_that_fail(rates, spread, sizes=(20_000,), trials=TRIALS):
+    """The last of the `rates` is tonight's. Each night's own rate strays from it with this standard deviation."""
+    rng = random.Random(5)
+
+    def night(rate):
+        rows, rate = rng.choice(sizes), min(rng.gauss(rate, spread), 1)
+        passed = rng.gauss(rows * rate, (rows * rate * (1 - rate)) ** 0.5)
+        return Rate(min(round(passed), rows), rows, rows)
+
+    weeks = ([night(rate) for rate in rates] for _ in range(trials))
+    return share_significant(
+        [nights_test(week, new) if new.value < pooled_rate(week).value else 1 for *week, new in weeks]
+    )
+
+
+@pytest.mark.parametrize("nights", [2, 3, 7, 28])
+@pytest.mark.parametrize(("spread", "sizes"), [(0, [20_000]), (0.005, [20_000]), (0.01, [300, 5_000, 100_000])])
+def test_nights_that_only_vary_are_seldom_significant(nights, spread, sizes):
+    assert share_of_nights_that_fail([0.95] * (nights + 1), spread, sizes) <= 0.05
+
+
+def test_a_fall_and_a_slide_stand_out_among_nights_that_vary():
+    assert share_of_nights_that_fail([0.97] * 7 + [0.95], spread=0.003) >= 0.95
+    assert share_of_nights_that_fail([0.971 - 0.029 * day / 7 for day in range(8)], spread=0.002) >= 0.9
+
+
+def test_a_gate_allows_for_how_nights_vary():
+    gates = [{"max_drop": 0, "significant": True, "against": "7d"}, {"max_drop": 0, "significant": True}]
+
+    def night(day, failures):
+        replies = pl.DataFrame({"reply": ["n"] * failures + ["y"] * (10_000 - failures)})
+        run = evalbatch.run(one_rule(RULE, gates=gates, store="counts"), replies, as_of=f"2026-03-0{day}")
+        return [gate.status for gate in run.gates]
+
+    for day, failures in enumerate([500, 300, 450, 350], 1):
+        night(day, failures)
+    assert night(5, 550) == ["passed", "failed"]
+    assert night(6, 1500) == ["failed", "failed"]
 
 
 @pytest.mark.parametrize(("column", "sizes"), [("case", [60] * 2 + [2] * 38), ("id", [5] * 40)])

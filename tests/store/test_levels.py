@@ -1,13 +1,15 @@
 """`store` and `prune`: less is kept, and the figures stay the same."""
 
+import itertools
 import json
+import shutil
 from pathlib import Path
 
 import polars as pl
 import pytest
 
 import evalbatch
-from tests.helpers import write_jsonl
+from tests.helpers import FIXTURES, write_jsonl
 
 SECRET = "zebra"
 SUITE = {
@@ -131,3 +133,77 @@ def test_a_command_that_needs_what_was_dropped_says_so(runs, level, command, cli
 def test_a_view_over_many_runs_names_those_without_rows(runs, caplog):
     assert evalbatch.sql("select count(distinct run) from results", list(runs.values())).item() == 3
     assert "stored below `verdicts`: counts" in caplog.text
+
+
+def test_prune_gives_what_store_gives(runs):
+    shutil.copytree(runs["all"].path, "runs/1")
+    for level in ("failures", "verdicts", "counts"):
+        before = sum(path.stat().st_size for path in Path("runs").rglob("*.parquet"))
+        [foreseen] = evalbatch.prune("runs", older_than="0d", to=level, dry_run=True)
+        assert evalbatch.prune("runs", older_than="0d", to=level) == [foreseen]
+        assert foreseen.freed == max(0, before - sum(path.stat().st_size for path in Path("runs").rglob("*.parquet")))
+        pruned = evalbatch.open_run("runs/1")
+        assert (figures(pruned), holds_the_secret("runs")) == (figures(runs["all"]), level == "failures")
+        for view in ("results", "failure_details") if level != "counts" else ():
+            query = f"select * exclude (run) from {view} order by id, columns('^rule')"
+            assert pruned.sql(query).to_dicts() == runs[level].sql(query).to_dicts()
+    assert evalbatch.prune("runs", older_than="0d", to="verdicts") == []
+    assert evalbatch.run(SUITE, write_log(), out="runs/1", force=True).stored.manifest.store == "all"
+
+
+def test_prune_goes_by_the_newest_run_and_touches_only_finished_runs():
+    suite = {"rules": [{"name": "r", "check": "json"}]}
+    for day in ("2026-03-01", "2026-03-02", "2026-03-04", "2999-01-01"):
+        evalbatch.run(suite, [{"reply": SECRET}], out=f"runs/{day}", as_of=day)
+    others = [write_jsonl(f"runs/{name}", [SECRET]) for name in ("going/.unfinished/x", "2026-03-01/results/notes")]
+    assert [each.path.name for each in evalbatch.prune("runs", older_than="2d", to="counts")] == ["2026-03-01"]
+    assert all(path.exists() for path in others)
+
+
+def test_a_killed_prune_leaves_a_whole_run(runs, monkeypatch):
+    class Killed(BaseException):
+        pass
+
+    def dying(step):
+        def call(path, *arguments, **options):
+            if ".unfinished" not in (arguments[0] if arguments else path).parts and next(steps_left) <= 0:
+                raise Killed
+            return step(path, *arguments, **options)
+
+        return call
+
+    levels = []
+    for steps in range(9):
+        shutil.copytree(runs["all"].path, folder := f"runs/{steps}")
+        with monkeypatch.context() as patch, pytest.raises(Killed):
+            steps_left = itertools.count(steps, -1)
+            patch.setattr(Path, "replace", dying(Path.replace))
+            patch.setattr(Path, "unlink", dying(Path.unlink))
+            evalbatch.prune(folder, older_than="0d", to="verdicts")
+            raise Killed
+        run = evalbatch.open_run(folder)
+        levels.append(run.stored.manifest.store)
+        assert run.sql("select count(*), count(reply) from results").row(0) == (7, 6 * (levels[-1] == "all"))
+        assert run.sql("from failures").height == runs["all"].sql("from failures").height
+        evalbatch.prune(folder, older_than="0d", to="verdicts")
+        assert not holds_the_secret(folder)
+    assert set(levels) == {"all", "verdicts"}
+
+
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_an_old_format_is_pruned_and_still_serves(version):
+    shutil.copytree(FIXTURES / "stored/v1", ".", dirs_exist_ok=True)
+    old = evalbatch.open_run(FIXTURES / "stored" / version / "run")
+    shutil.copytree(old.path, "runs/old")
+    suite = evalbatch.load_suite("suite.yaml").definition | {"gates": [{"max_drop": 0, "against": "9999d"}]}
+    for level, query in [
+        ("failures", "select id, rule, reason, blocked from failures order by all"),
+        ("verdicts", "select id, rule, verdict, team from verdicts order by all"),
+        ("counts", "select rule, rows, passed, as_of from tallies, (select as_of from runs) where segment is null"),
+    ]:
+        evalbatch.prune("runs/old", older_than="0d", to=level)
+        assert evalbatch.sql(query, "runs/old").equals(old.sql(query))
+        assert "1 of 5 rows passed" in evalbatch.report("runs/old", out="report.html").read_text("utf-8")
+    write_jsonl("replies.jsonl", [{"id": 1, "team": "x", "reply": '{"label": "a"}'}])
+    [gate] = evalbatch.run(suite, as_of="2040-01-01").gates
+    assert (gate.status, gate.baseline) == ("passed", 0.2)

@@ -1,5 +1,8 @@
 """Reads runs of format 1, which stored only a sentence for each failure, in a column for each rule."""
 
+import polars as pl
+
+from evalbatch.analysis.database.engine import query_engine
 from evalbatch.scoring.names import ROW_KEY
 from evalbatch.store.manifest import Manifest
 from evalbatch.values.duck import quote_name, quote_text
@@ -25,6 +28,18 @@ def details(manifest: Manifest, results: str) -> str:
                 unnest([{reasons}]::varchar[]) as reason, unnest([{found}]::varchar[]) as found
             from {results} where not passed)
         where reason is not null)"""
+
+
+def split(manifest: Manifest, part: pl.DataFrame, first_key: int) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """One part as later formats store it: its results, and its failures."""
+    part = part.with_columns((pl.int_range(pl.len()) + first_key).alias(ROW_KEY))
+    reasons = [f"_reason_{rule.name}" for rule in manifest.rules]
+    with query_engine(True).cursor() as cursor:
+        cursor.register("part", part.select(ROW_KEY, "passed", *reasons).to_arrow())
+        failures = pl.DataFrame(cursor.sql(f"from {details(manifest, 'part')}").to_arrow_table())
+    # A cause that is guessed from a sentence may still hold the reply's words, and a stored one must not.
+    cause = pl.col("reason").str.extract("^(no reply|unreadable record|blocked by \\w+$)").fill_null("fails the rule")
+    return part.drop(reasons), failures.with_columns(cause=cause)
 
 
 def _found_by_equals(manifest: Manifest, position: int) -> str:
