@@ -32,7 +32,7 @@ cases:
     runs: 3
     segments:
       scenario: geography
-checksum: eaab38f9ebba9c7e
+checksum: aa7c11bf2d2c6279
 correctors:
   spelling:
     by_segment:
@@ -68,22 +68,40 @@ correctors:
       activity: 9
     corrections_failed: 3
     corrections_not_needed: 45
-format_version: 2
+definitions:
+  metric: {}
+  rule:
+    brief: 174751254922656
+    british: 225741652150491
+    sections: 58054053795227
+format_version: 3
 gates:
-- detail: 0 of 18 failed
+- baseline: null
+  baseline_runs: []
+  detail: 0 of 18 failed
   drop_unchecked: null
+  figure: 0
+  limit: 0
   metric: null
   name: 'sections: at most 0 failures'
   rule: sections
   status: passed
-- detail: 83.3% (15 of 18)
+- baseline: null
+  baseline_runs: []
+  detail: 83.3% (15 of 18)
   drop_unchecked: null
+  figure: 0.8333333333333
+  limit: 0.8
   metric: null
   name: 'british: pass rate at least 80%'
   rule: british
   status: passed
-- detail: 'drop not checked: no baseline'
+- baseline: null
+  baseline_runs: []
+  detail: 'drop not checked: no baseline'
   drop_unchecked: no baseline
+  figure: null
+  limit: null
   metric: null
   name: 'whole rows: drop at most 5 points'
   rule: null

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from evalbatch.analysis.comparison.definitions import definition_hashes
 from evalbatch.analysis.database.connection import Database
 from evalbatch.analysis.figures.scores import Scores, run_scores
 from evalbatch.analysis.figures.summary import Summary
@@ -39,6 +40,7 @@ def card_figures(run: StoredRun, summary: Summary) -> Card:
     rules = whole.pop("rules")
     optional = {"segments": segments, "correctors": summary.correctors, "metrics": whole.pop("metrics", {})}
     card = {"overall": whole | {"outcomes": summary.outcomes}, "rules": rules, "cases": cases}
+    card["definitions"] = definition_hashes(run.manifest)
     return card | {name: block for name, block in optional.items() if block}
 
 

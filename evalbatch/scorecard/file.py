@@ -11,9 +11,10 @@ from ruamel.yaml.error import YAMLError
 
 from evalbatch.errors import EvalbatchError, refuse_newer_format
 from evalbatch.hashes import data_hash
+from evalbatch.store.addresses import address_of
 from evalbatch.store.files import write_atomically
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _HEADER = "# Written by `evalbatch scorecard update`. Commit it, and do not edit it.\n"
 
 Card = dict[str, Any]
@@ -41,7 +42,7 @@ def write_card(path: Path, card: Card) -> None:
 
 def read_card(path: Path) -> Card:
     try:
-        card = _yaml().load(path.read_bytes())
+        card = _yaml().load(address_of(path).read_bytes())
     except OSError as error:
         raise EvalbatchError(f"Cannot read the scorecard {path}: {error.strerror}.") from None
     except (YAMLError, ValueError):

@@ -7,6 +7,7 @@ from typing import Any
 
 import polars as pl
 
+from evalbatch.analysis.comparison.definitions import what_hashes_changed
 from evalbatch.analysis.comparison.pairing import Pairing
 from evalbatch.analysis.database.connection import Database
 from evalbatch.analysis.figures.metrics import METRIC_COLUMNS
@@ -19,17 +20,22 @@ from evalbatch.scorecard.figures import key_value
 from evalbatch.scorecard.file import Card
 from evalbatch.store.manifest import GateResult
 from evalbatch.suite import Suite
+from evalbatch.suite.gate import Gate
 
 
 def card_gates(suite: Suite, card: Card, before: Card | None) -> list[GateResult]:
     with Database([]) as database:
         scores = _scores(database, card)
         pairings = [Pairing(database, _scores(database, before), scores)] if before else []
-        # A scorecard has no runs of earlier days for `against`.
-        return [
-            check_gate(gate, scores, Baseline(pairings) if pairings and not gate.against else None)
-            for gate in suite.gates
-        ]
+
+        def baseline(gate: Gate) -> Baseline | None:
+            if not before or gate.against:  # a scorecard has no runs of earlier days
+                return None
+            sides = before.get("definitions"), card.get("definitions")  # versions 1 and 2 have none
+            changed = sides[0] and sides[1] and what_hashes_changed(sides[0], sides[1], gate.rule, gate.metric)
+            return Baseline(pairings, changed=changed or None)
+
+        return [check_gate(gate, scores, baseline(gate)) for gate in suite.gates]
 
 
 def card_tallies(card: Card) -> Iterator[dict[str, Any]]:

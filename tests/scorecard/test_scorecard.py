@@ -154,3 +154,21 @@ def test_its_gates_are_those_of_a_run(shared_cases):
     gates = evalbatch.scorecard_update(suite).summary.gates
     assert gates == evalbatch.run(suite, baseline=base).gates
     assert all("p = " in gate.detail for gate in gates[:3])
+
+
+def test_no_drop_gate_passes_across_a_changed_rule_or_metric():
+    def statuses(phrases, size):
+        suite = one_rule(
+            {"check": "forbids", "phrases": phrases},
+            input={"path": "log.jsonl"},
+            metrics={"size": size},
+            gates=[{"max_drop": 0}, {"metric": "size", "max_rise": 0}],
+            scorecard={"path": "scores.yaml"},
+            store="counts",
+        )
+        return [gate.status for gate in evalbatch.scorecard_update(suite).summary.gates]
+
+    write_jsonl("log.jsonl", [{"reply": "a"}, {"reply": "c"}])
+    statuses(["a", "b"], "count(*)")
+    assert statuses(["a", "b"], "count(*) - 1") == ["passed", "skipped"]
+    assert statuses(["a"], "count(*) - 1") == ["skipped", "passed"]

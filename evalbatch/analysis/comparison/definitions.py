@@ -5,6 +5,7 @@ import re
 from typing import Any, Literal
 
 from evalbatch.analysis.database.written_rules import rule_options
+from evalbatch.hashes import data_hash
 from evalbatch.store.manifest import Manifest
 
 Definition = Literal["same", "added", "removed", "redefined"]
@@ -17,8 +18,7 @@ def rule_definitions(base: Manifest, new: Manifest) -> dict[str, Definition]:
 def metric_definitions(base: Manifest, new: Manifest) -> dict[str, Definition]:
     """A metric also changes with the rules and the made columns that it reads."""
     changed_rules = [name for name, definition in rule_definitions(base, new).items() if definition != "same"]
-    changed = {f"{kind}_{name}".lower() for name in changed_rules for kind in ("rule", "score")}
-    changed |= {"passed", "points", "max_points"} if changed_rules else set()
+    changed = _columns_from(changed_rules)
     changed |= {"points", "max_points"} if _points(base) != _points(new) else set()
     changed |= _changed_columns(base, new)
     spelled = ({name: sql.split() for name, sql in side.metrics.items()} for side in (base, new))
@@ -39,6 +39,31 @@ def what_changed(base: Manifest, new: Manifest, rule: str | None, metric: str | 
         _change("rule", name, definition)
         for name, definition in rule_definitions(base, new).items()
         if depends_on is None or name.lower() in depends_on
+    )
+    return next(filter(None, changes), None)
+
+
+def definition_hashes(manifest: Manifest) -> dict[str, dict[str, int]]:
+    """For a scorecard, which holds no suite. They are numbers, since a scorecard's texts are masked."""
+    own = {rule.name.lower(): rule.hash for rule in manifest.rules}
+    rules = {name: [own[name], *(own[each] for each in _blocking(manifest, name))] for name in own}
+    metrics = {
+        name.lower(): [sql.split(), *(own[rule] for rule in own if _words(sql) & _columns_from([rule]))]
+        for name, sql in manifest.metrics.items()
+    }
+    return {
+        kind: {name: int(data_hash(definition)[:12], 16) for name, definition in definitions.items()}
+        for kind, definitions in (("rule", rules), ("metric", metrics))
+    }
+
+
+def what_hashes_changed(base: dict[str, Any], new: dict[str, Any], rule: str | None, metric: str | None) -> str | None:
+    """As `what_changed`, from each side's `definition_hashes`."""
+    kind, wanted = ("metric", metric) if metric else ("rule", rule)
+    changes = (
+        _change(kind, name, definition)
+        for name, definition in _definitions(base[kind], new[kind]).items()
+        if wanted is None or name == wanted.lower()
     )
     return next(filter(None, changes), None)
 
@@ -83,6 +108,12 @@ def _changed_columns(base: Manifest, new: Manifest) -> set[str]:
 def _made_columns(manifest: Manifest) -> dict[str, str]:
     blocks = (manifest.suite.get(block) or {} for block in ("extract", "derive"))
     return {name.lower(): str(source) for block in blocks for name, source in block.items()}
+
+
+def _columns_from(rules: list[str]) -> set[str]:
+    """Those of the results that depend on any of the rules."""
+    own = {f"{kind}_{name}".lower() for name in rules for kind in ("rule", "score")}
+    return own | {"passed", "points", "max_points"} if rules else set()
 
 
 def _points(manifest: Manifest) -> dict[str, float]:
