@@ -47,13 +47,13 @@ app = typer.Typer(add_completion=False, context_settings={"help_option_names": [
 
 SuiteFile = Annotated[Path, typer.Argument(metavar="SUITE", help="The suite's YAML file.", show_default=False)]
 RunFolder = Annotated[
-    Path | None,
-    typer.Argument(metavar="[RUN]", help="A run's folder. Default: the newest under runs/.", show_default=False),
+    str | None,
+    typer.Argument(metavar="[RUN]", help="A run's folder or URL. Default: the latest in runs/.", show_default=False),
 ]
 RunFolders = Annotated[
-    list[Path] | None,
+    list[str] | None,
     typer.Argument(
-        metavar="[RUN]...", help="Runs, or a folder of runs. Default: the newest under runs/.", show_default=False
+        metavar="[RUN]...", help="Runs, or a folder of runs. Default: the latest in runs/.", show_default=False
     ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]

@@ -1,6 +1,5 @@
 """The commands that calibrate a judge."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -18,7 +17,7 @@ judge = group("judge", "Label replies, and test a model judge against the labels
 def judge_sample(
     suite: SuiteFile,
     rule: RuleName,
-    out: Annotated[Path, typer.Option(metavar="FILE", help="The CSV sheet to write.")],
+    out: Annotated[str, typer.Option(metavar="FILE", help="The CSV sheet to write.")],
     inputs: Annotated[
         list[str] | None,
         typer.Argument(metavar="[INPUT]...", help="Replies, in place of the suite's.", show_default=False),

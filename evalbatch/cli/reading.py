@@ -2,7 +2,6 @@
 
 import sys
 from enum import StrEnum
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -71,7 +70,7 @@ def explain(
     if as_json:
         print_json(explanation.to_dict())
     else:
-        print_blocks(explanation_blocks(explanation, run and str(run)))
+        print_blocks(explanation_blocks(explanation, run))
 
 
 @app.command()
@@ -89,7 +88,7 @@ def sql(
         Format | None, typer.Option("--format", help="Default: table, or what the suffix of --out says.")
     ] = None,
     out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write to a .parquet, .csv, .json or .jsonl file.")
+        str | None, typer.Option(metavar="FILE", help="Write to a .parquet, .csv, .json or .jsonl file.")
     ] = None,
 ) -> None:
     """Query the views: results, verdicts, failures, runs, rejects, tallies and others.
@@ -125,7 +124,7 @@ def _read_stdin() -> str:
 @app.command()
 def compare(
     runs: Annotated[
-        list[Path] | None,
+        list[str] | None,
         typer.Argument(metavar="BASE NEW", help="The earlier run and the later one; with --by, one run."),
     ] = None,
     by: Annotated[str | None, typer.Option(metavar="COLUMN", help="Compare two values of this column.")] = None,
@@ -152,7 +151,7 @@ def compare(
 
 @app.command()
 def report(
-    out: Annotated[Path, typer.Option(metavar="FILE", help="The HTML file to write.")],
+    out: Annotated[str, typer.Option(metavar="FILE", help="The HTML file to write.")],
     runs: RunFolders = None,
     no_text: Annotated[
         bool, typer.Option("--no-text", help="Leave out replies, and the reasons that quote them.")

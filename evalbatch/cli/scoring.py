@@ -1,13 +1,15 @@
 """The commands that score, and that collect replies to score."""
 
-import re
+from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import evalbatch
-from evalbatch.cli.app import AsJson, Force, NoMask, SuiteFile, app, group, note, print_json, progress_bar
+from evalbatch.cli.app import AsJson, Force, NoMask, SuiteFile, app, group, note, progress_bar
+from evalbatch.errors import EvalbatchError
+from evalbatch.words import plural
 
 Runs = Annotated[
     int | None,
@@ -29,71 +31,78 @@ def run(
             show_default=False,
         ),
     ] = None,
+    each: Annotated[
+        str | None,
+        typer.Option(metavar="KEY", help="Keep a run for each folder KEY=VALUE, such as day, and score what is new."),
+    ] = None,
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="The run's folder. Default: a new one under runs/.")
+        str | None,
+        typer.Option(metavar="DIR", help="The run's folder or URL; with --each, that of all runs. Default: in runs/."),
     ] = None,
     force: Force = False,
     baseline: Annotated[
-        str | None, typer.Option(metavar="RUN", help="The run that max_drop gates compare with, or `previous`.")
+        str | None,
+        typer.Option(metavar="RUN", help="The run that drop gates compare with. Default: `previous`, beside --out."),
     ] = None,
     as_of: Annotated[
         str | None,
-        typer.Option(metavar="TIME", help="The run's place in time. Default: the latest timestamp or day in its rows."),
+        typer.Option(metavar="TIME", help="The run's place in time. Default: its day= folder, or its rows' median."),
     ] = None,
-    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the gates as JUnit XML.")] = None,
+    junit: Annotated[str | None, typer.Option(metavar="FILE", help="Write the gates as JUnit XML.")] = None,
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Score on this Dask cluster.")] = None,
     no_mask: NoMask = False,
     as_json: AsJson = False,
 ) -> None:
     """Score replies, store the run, print its summary and apply the gates.
 
-    Example: evalbatch run suite.yaml exports/2026-03-02/ --baseline previous
+    Example: evalbatch run suite.yaml exports/2026-03-02/
+
+    Every night: evalbatch run suite.yaml logs/ --each day --out runs
     """
-    if junit:
-        _remove_earlier_junit(junit)
+    from evalbatch.cli.scored import Output
+
+    output = Output(junit, as_json, mask=not no_mask)
+    if each and as_of:
+        raise EvalbatchError("With --each, a run's time is its folder's. Leave out --as-of.")
     with progress_bar() as progress:
-        scored = evalbatch.run(
-            suite, inputs, out=out, force=force, baseline=baseline, as_of=as_of, scheduler=scheduler, progress=progress
-        )
-    summary = scored.summary(mask=not no_mask)
-    if junit:
-        from evalbatch.render.junit import gates_junit
-        from evalbatch.store.files import write_atomically
-        from evalbatch.store.workspace import refuse_to_damage
-
-        refuse_to_damage(junit, [scored.stored])
-        write_atomically(junit, gates_junit(summary.suite, summary.gates))
-    if as_json:
-        print_json(summary.to_dict())
-    else:
-        from evalbatch.render.terminal.console import print_summary
-
-        print_summary(summary)
-    named = f" {out}" if out else ""
-    note(
-        f"\nStored in {scored.path}."
-        + (
-            f" For the reasons: evalbatch failures{named}. For where they are: evalbatch explain{named}"
-            if summary.failed
-            else ""
-        )
-    )
-    raise typer.Exit(0 if scored.gates_hold else 1)
+        options: dict[str, Any] = {"out": out, "force": force, "baseline": baseline, "scheduler": scheduler}
+        if each:
+            days = evalbatch.run_each(suite, inputs, each=each, on_day=output.day, progress=progress, **options)
+        else:
+            scored = evalbatch.run(suite, inputs, as_of=as_of, progress=progress, **options)
+    raise typer.Exit(output.days(days) if each else output.run(scored))
 
 
-def _remove_earlier_junit(path: Path) -> None:
-    """However this run ends, an earlier one's gates must not pass for its own. Any other file may be its input."""
-    if path.is_file():
-        with path.open("rb") as file:
-            is_junit = re.match(rb"(<\?xml[^>]*>)?\s*<testsuite", file.read(200))
-        if is_junit:
-            path.unlink()
+class Level(StrEnum):
+    failures = "failures"
+    verdicts = "verdicts"
+    counts = "counts"
+
+
+@app.command()
+def prune(
+    runs: Annotated[list[str], typer.Argument(metavar="RUNS", help="A folder of runs, or runs.", show_default=False)],
+    older_than: Annotated[
+        str, typer.Option(metavar="AGE", help="Such as 14d, counted back from the newest run. 0d takes every run.")
+    ],
+    to: Annotated[Level, typer.Option(help="The level of `store` to lower them to.")],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would be freed, and change nothing.")] = False,
+) -> None:
+    """Delete the text or the rows of old runs, and keep their counts.
+
+    Example: evalbatch prune runs --older-than 14d --to verdicts
+    """
+    from evalbatch.cli.scored import print_pruned, spelled_bytes
+
+    pruned = evalbatch.prune(runs, older_than=older_than, to=to.value, dry_run=dry_run, on_run=print_pruned)
+    freed = f"{spelled_bytes(sum(each.freed for each in pruned))} in {plural(len(pruned), 'run')}"
+    print(f"Would free {freed}. Nothing was changed." if dry_run else f"Freed {freed}.")
 
 
 @app.command()
 def generate(
     suite: SuiteFile,
-    out: Annotated[Path, typer.Option(metavar="FILE", help="The JSONL file to write.")],
+    out: Annotated[str, typer.Option(metavar="FILE", help="The JSONL file to write.")],
     runs: Runs = None,
     force: Force = False,
 ) -> None:

@@ -46,6 +46,7 @@ class Day:
     name: str
     run: Run | None  # None if it could not be scored
     scored_now: bool = False
+    gated_again: bool = False
     error: str | None = None
     failed_before: bool = False  # in the same way, on the same files
 
@@ -175,8 +176,7 @@ class _Job:
         stored = self.runs.by_name.get(name)
         try:
             if isinstance(stored, StoredRun) and not self._is_due(stored, files):
-                self._apply_gates_again(stored)
-                day = Day(name, Run(stored))
+                day = Day(name, Run(stored), gated_again=self._apply_gates_again(stored))
             else:
                 day = Day(name, self._score(name, files, stored), scored_now=True)
         except SuiteError:
@@ -238,17 +238,19 @@ class _Job:
         self.runs.update(name, scored.stored)
         return scored
 
-    def _apply_gates_again(self, stored: StoredRun) -> None:
+    def _apply_gates_again(self, stored: StoredRun) -> bool:
         """If they, or the runs that they compare with, have changed. They may not fit a run of other rules."""
         manifest = stored.manifest
         if manifest.scoring_hash != self.scoring_hash:
-            return
+            return False
         earlier = EarlierRuns(stored, self.suite, self.runs)
-        if earlier.hash() != manifest.gates_hash:
-            earlier.apply_gates(stored)
-            manifest.suite["gates"] = self.suite.stored_definition.get("gates", [])
-            manifest.suite_hash = self.suite.hash()
-            amend(stored)
+        if earlier.hash() == manifest.gates_hash:
+            return False
+        earlier.apply_gates(stored)
+        manifest.suite["gates"] = self.suite.stored_definition.get("gates", [])
+        manifest.suite_hash = self.suite.hash()
+        amend(stored)
+        return True
 
     def _note_unscored(self, name: str, failure: str | None) -> None:
         if self.unscored.get(name) != failure:
