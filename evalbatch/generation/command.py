@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -10,9 +11,17 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from evalbatch.errors import EvalbatchError
-from evalbatch.models.secrets import redacted, secrets_in_environment
+from evalbatch.errors import EvalbatchError, UnfinishedError, without_passwords
+from evalbatch.models.secrets import looks_like_a_key, redacted, secrets_in_environment
 from evalbatch.values import exact
+
+_TRY_AGAIN_LATER = 75  # EX_TEMPFAIL
+# The last line of a traceback, where a client library has met a rate limit or an outage.
+_PASSING_TROUBLE = re.compile(
+    r"(?i)rate.?limit|too many requests|resource.?exhausted|throttl|overloaded|insufficient_quota"
+    r"|service.?unavailable|bad gateway|gateway time|internal.?server.?error|api(?:connection|timeout)error"
+    r"|connection.?(?:refused|reset)|\b(?:code|status|http|error)\W{1,3}(?:429|50[0234]|529)\b"
+)
 
 
 class Command:
@@ -53,9 +62,12 @@ class Command:
                 self._running.discard(process)
         if process.returncode:
             last_words = redacted(err.decode(errors="replace"), *self._secrets).strip().splitlines()[-1:]
-            return ": ".join([f"the command exited with {process.returncode}", *last_words])[:500]
+            failure = without_passwords(": ".join([f"the command exited with {process.returncode}", *last_words]))[:500]
+            if process.returncode == _TRY_AGAIN_LATER or _PASSING_TROUBLE.search(failure):
+                raise no_reply_for_now(f"case {case.get('id')}", failure)
+            return failure
         try:
-            printed = exact.parse(redacted(out.decode("utf-8-sig"), *self._secrets))
+            printed = exact.parse(redacted(out.decode("utf-8-sig"), *filter(looks_like_a_key, self._secrets)))
         except ValueError as error:
             why = error if isinstance(error, exact.NotJson) else "it is not UTF-8"
             return f"the command's stdout is not JSON: {why}. Print one object there, and logs on stderr"
@@ -64,6 +76,13 @@ class Command:
             if isinstance(printed, dict) and "reply" in printed
             else "the command's stdout is not an object with `reply`"
         )
+
+
+def no_reply_for_now(about: str, failure: str) -> UnfinishedError:
+    return UnfinishedError(
+        f"There is no reply for {about}: {failure.rstrip('.')}. A rate limit or an outage is not the model's failure;"
+        " the same command resumes, and keeps the replies so far."
+    )
 
 
 def _kill(process: "subprocess.Popen[bytes]") -> None:

@@ -4,20 +4,21 @@ import logging
 from collections import Counter
 from collections.abc import Generator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from evalbatch.arguments import Progress, StrPath
 from evalbatch.errors import EvalbatchError, SuiteError, UnfinishedError
 from evalbatch.generation.cases import Cases, check_template, load_cases
-from evalbatch.generation.command import Command
+from evalbatch.generation.command import Command, no_reply_for_now
 from evalbatch.generation.journal import Repeat, Row, journal
 from evalbatch.models.answer import Answer
-from evalbatch.models.chat import Chat
+from evalbatch.models.chat import TIMED_OUT, Chat
 from evalbatch.models.endpoint import Model
 from evalbatch.models.parallel import concurrently
 from evalbatch.models.rejections import ask_each
 from evalbatch.models.secrets import REDACTED
+from evalbatch.store.addresses import Address, address_of, on_disk
 from evalbatch.store.files import refuse_to_replace, write_atomically
 from evalbatch.suite import load_suite
 from evalbatch.suite.generate import Generate
@@ -36,7 +37,7 @@ Results = Generator[tuple[Repeat, Row], None, None]
 
 @dataclass(frozen=True)
 class Generated:
-    path: Path
+    path: Address
     cases: int
     runs: int
     outcomes: dict[str, int]
@@ -50,10 +51,10 @@ def generate(
     suite: SuiteSource, *, out: StrPath, runs: int | None = None, force: bool = False, progress: Progress | None = None
 ) -> Generated:
     """Write JSONL that `run` reads. After an interruption, the same call asks only for what is still missing."""
-    suite, path = load_suite(suite), Path(out)
+    suite, path = load_suite(suite), address_of(out)
     if (settings := suite.generate) is None:
         raise SuiteError("The suite has no `generate` block. Add one with `cases`, and a `command` or a `model`.")
-    if path.suffix.lower() in (".parquet", ".csv", ".tsv", ".gz", ".zst"):
+    if Path(path).suffix.lower() in (".parquet", ".csv", ".tsv", ".gz", ".zst"):
         raise EvalbatchError(f"Replies are written as JSONL, so end {path.name} with .jsonl.")
     refuse_to_replace(path, force)
     cases, runs = load_cases(suite, settings), runs or settings.runs
@@ -61,7 +62,7 @@ def generate(
         check_template(cases)
     calls = [Repeat(case_id, repeat) for case_id in cases.whole for repeat in range(1, runs + 1)]
 
-    with journal(path, cases.fingerprint, force) as saved:
+    with journal(on_disk(path), cases.fingerprint, force) as saved:
         done = [call for call in calls if saved.has_reply(call)]
         missing = [call for call in calls if not saved.has_reply(call)]
         if done:
@@ -115,11 +116,28 @@ def _ask_the_model(
     with closing(Chat(model, settings.timeout)) as chat:
 
         def ask(call: Repeat) -> Answer:
-            return chat.ask(cases.template.fill(cases.shown[call.case_id]))
+            answer = chat.ask(cases.template.fill(cases.shown[call.case_id]))
+            if _timed_out(answer):
+                return replace(answer, refused=True)  # like a refusal, it counts only if others are answered
+            if answer.error and not answer.refused:
+                raise no_reply_for_now(str(call), answer.error)
+            return answer
 
-        for call, answer in ask_each(ask, calls, settings.concurrency, answered_before):
-            details = {name: getattr(answer, name) for name in _DETAILS}
-            yield call, {"reply": answer.text, "outcome": answer.outcome, "model": model.name, **details}
+        # The server may have hung for a while, so a call that timed out is made once more at the end.
+        for is_last_round in (False, True):
+            late = []
+            for call, answer in ask_each(ask, calls, settings.concurrency, answered_before):
+                answered_before = answered_before if answer.error else call
+                if _timed_out(answer) and not is_last_round:
+                    late.append(call)
+                    continue
+                details = {name: getattr(answer, name) for name in _DETAILS}
+                yield call, {"reply": answer.text, "outcome": answer.outcome, "model": model.name, **details}
+            calls = late
+
+
+def _timed_out(answer: Answer) -> bool:
+    return (answer.error or "").startswith(TIMED_OUT)
 
 
 def _failure(error: str) -> Row:

@@ -15,13 +15,17 @@ from evalbatch.errors import UnfinishedError, import_extra
 from evalbatch.models.access import access_to
 from evalbatch.models.answer import Answer, error_message, error_object, read_answer
 from evalbatch.models.endpoint import Model
-from evalbatch.models.secrets import redacted, without_key_parts
+from evalbatch.models.secrets import looks_like_a_key, redacted, without_key_parts
 
 Messages = list[dict[str, str]]
 
 _ATTEMPTS = 3
 _ATTEMPTS_WHEN_RATE_LIMITED = 6
+_QUOTA_SECONDS = 62  # most limits are counted by the minute, and not every server says how long to wait
 _LONGEST_WAIT_SECONDS = 120
+TIMED_OUT = "no answer within"
+# Gemini's, which a gateway may quote inside its own message.
+_RETRY_DELAY = re.compile(r"retryDelay\W+([\d.]+)s")
 # Some servers answer a bad key with 400 or 403. Knowing their words only stops the job sooner.
 _BAD_KEY = re.compile(r"(?i)api.key (?:is )?(?:not |in)valid|(?:invalid|incorrect).api.key")
 
@@ -48,10 +52,12 @@ class Chat:
         self._client.close()
 
     def ask(self, messages: Messages) -> Answer:
+        waited = 0.0
         for attempt in itertools.count(1):
-            answer, wait = self._try(messages, attempt)
+            answer, wait = self._try(messages, attempt, waited)
             if wait is None or self._closed.wait(wait):
                 break
+            waited += wait
         return answer
 
     def _only_plain_headers(self) -> dict[str, Any]:
@@ -64,14 +70,14 @@ class Chat:
             "authorization": f"Bearer {self._client.api_key}",
         }
 
-    def _try(self, messages: Messages, attempt: int) -> tuple[Answer, float | None]:
+    def _try(self, messages: Messages, attempt: int, waited: float) -> tuple[Answer, float | None]:
         """The answer, and the seconds to wait if another try is due."""
         started = time.monotonic()
         try:
             response = self._post(messages)
         except self._openai.APITimeoutError:
             # The server may still be at work on it, so asking again could pay twice.
-            return Answer("error", error=f"no answer within {self.timeout:g} s"), None
+            return Answer("error", error=f"{TIMED_OUT} {self.timeout:g} s"), None
         except self._openai.APIConnectionError as error:
             if attempt >= _ATTEMPTS and type(error.__cause__).__name__ == "ConnectError":
                 raise UnfinishedError(
@@ -82,7 +88,7 @@ class Chat:
             return Answer("error", error="the connection was lost"), wait
         latency_ms = round((time.monotonic() - started) * 1000)
 
-        body = redacted(response.text, *self._secrets)
+        body = redacted(response.text, *filter(looks_like_a_key, self._secrets))
         status = _status(response.status_code, body)
         if status < 300:
             answer = read_answer(body, latency_ms)
@@ -92,7 +98,7 @@ class Chat:
         message = without_key_parts(error_message(body), self._access.key)
         self._stop_if_hopeless(status, message)
         failure = Answer("error", error=f"HTTP {status}: {message}", refused=not _is_temporary(status))
-        return failure, self._wait(status, response.headers, attempt)
+        return failure, self._wait(status, response, attempt, waited)
 
     def _post(self, messages: Messages) -> Any:
         """The HTTP response, whatever its status."""
@@ -103,15 +109,17 @@ class Chat:
         except self._openai.APIStatusError as error:
             return error.response
 
-    def _wait(self, status: int, headers: Any, attempt: int) -> float | None:
-        wait = _wait_asked(headers) or _backoff(attempt)
+    def _wait(self, status: int, response: Any, attempt: int, waited: float) -> float | None:
+        wait = _wait_asked(response.headers, response.text) or _backoff(attempt)
         if wait > _LONGEST_WAIT_SECONDS:
             raise UnfinishedError(
                 f"{self._where()} asks for a wait of {wait:.0f} s. The same command resumes after that."
             )
-        worth_it = headers.get("x-should-retry", str(_is_temporary(status))).lower() == "true"
-        attempts = _ATTEMPTS_WHEN_RATE_LIMITED if status == 429 else _ATTEMPTS
-        return wait if worth_it and attempt < attempts else None
+        if response.headers.get("x-should-retry", str(_is_temporary(status))).lower() != "true":
+            return None
+        if attempt < (_ATTEMPTS_WHEN_RATE_LIMITED if status == 429 else _ATTEMPTS):
+            return wait
+        return max(wait, _backoff(attempt)) if status == 429 and waited < _QUOTA_SECONDS else None
 
     def _stop_if_hopeless(self, status: int, message: str) -> None:
         where = self._where()
@@ -153,16 +161,17 @@ def _is_temporary(status: int) -> bool:
 
 
 def _backoff(attempt: int) -> float:
-    return min(8.0, 0.25 * 2.0**attempt) * random.uniform(0.75, 1)
+    return 0.25 * 2.0 ** min(attempt, 5) * random.uniform(0.75, 1)
 
 
-def _wait_asked(headers: Any) -> float | None:
+def _wait_asked(headers: Any, body: str) -> float | None:
     readings: tuple[Callable[[], float], ...] = (
         lambda: float(headers["retry-after-ms"]) / 1000,
         lambda: float(headers["retry-after"]),
         lambda: email.utils.parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time(),
+        lambda: float(_RETRY_DELAY.findall(body)[0]),
     )
     for read in readings:
-        with suppress(KeyError, ValueError):
+        with suppress(LookupError, ValueError):
             return seconds if (seconds := read()) > 0 else None
     return None

@@ -6,6 +6,13 @@ import re
 # A shorter value is a placeholder, and replacing it would damage ordinary text.
 _SHORTEST_SECRET = 8
 REDACTED = "[a key was removed]"
+# As in `postgres`, `changeme` or `Password123`. A phrase that is longer than this is no accident.
+_PLAIN_WORDS = re.compile(r"(?=.{0,15}$)(?:(?:[A-Z]?[a-z]+|[A-Z]+)(?:[-_. ](?:[A-Z]?[a-z]+|[A-Z]+))*)?\d{0,4}|\d{1,9}")
+
+
+def looks_like_a_key(value: str) -> bool:
+    """Whether a reply that holds the value must have got it from the environment."""
+    return not _PLAIN_WORDS.fullmatch(value)
 
 
 def redacted(text: str, *secrets: str) -> str:

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import evalbatch
+from evalbatch.models.chat import Chat
 from tests.chat_server import KEY, NO_CREDIT, REFUSALS, completion
 from tests.helpers import command, files_holding, one_rule, read_jsonl, wait_until, write_jsonl, write_suite
 
@@ -50,7 +51,7 @@ def test_what_servers_really_do(server):
         first = [each for each, _ in asked].count(prompt) == 1
         return {
             "limited": (429, {"error": {"message": "slow down"}}, {"Retry-After": "1.2"}) if first else "ok",
-            "broken": (500, {"error": {"message": f"oops {KEY}"}}, {}),
+            "broken": (400, {"error": {"message": f"oops {KEY}"}}, {}),
             "null": completion(None),
             "empty": {"choices": []},
             "cut": completion("o", finish_reason="length"),
@@ -58,7 +59,7 @@ def test_what_servers_really_do(server):
 
     server.answer = answer
     suite = suite_with(
-        ["limited", "broken", "hang", "null", "empty", "cut"], model=server.model, prompt="{message}", timeout=2
+        ["limited", "broken", "hang", "null", "empty", "cut"], model=server.model, prompt="{message}", timeout=1
     )
     evalbatch.generate(suite, out="out.jsonl", runs=1)
     assert evalbatch.run(suite, "out.jsonl").results.select("outcome", "reply", "passed").collect().rows() == [
@@ -69,7 +70,7 @@ def test_what_servers_really_do(server):
         ("error", None, False),
         ("truncated", "o", False),
     ]
-    first, second = (moment for prompt, moment in asked if prompt == "limited")
+    first, second, *_ = (moment for prompt, moment in asked if prompt == "limited")
     assert second - first >= 1.2
     assert not files_holding(KEY)
 
@@ -85,6 +86,66 @@ def test_a_bad_key_or_a_spent_quota_stops_at_once(server, cli, status, code, mes
     assert message in result.err
     assert KEY not in result.err
     assert not list(Path().glob("*out.jsonl*"))
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    """The seconds that the client waits between tries, which take no time here."""
+    asked, opened = [], Chat.__init__
+
+    def impatient(chat, *arguments):
+        opened(chat, *arguments)
+        chat._closed.wait = asked.append
+
+    monkeypatch.setattr(Chat, "__init__", impatient)
+    return asked
+
+
+@pytest.mark.parametrize("status", [429, 500, 503])
+def test_a_rate_limit_or_an_outage_stops_the_job_and_is_resumed(server, waits, status):
+    server.answer = lambda prompt: "ok" if prompt == "a" else (status, {"error": {"message": f"later {KEY}"}}, {})
+    suite = suite_with("abc", model=server.model, prompt="{message}", concurrency=1, runs=1)
+    with pytest.raises(evalbatch.UnfinishedError, match=f"b#1: HTTP {status}.*resumes") as stopped:
+        evalbatch.generate(suite, out="out.jsonl")
+    assert not Path("out.jsonl").exists() and KEY not in str(stopped.value)
+    server.answer, server.requests[:] = lambda _: "ok", []
+    assert (evalbatch.generate(suite, out="out.jsonl").outcomes, len(server.requests)) == ({"ok": 3}, 2)
+
+
+@pytest.mark.parametrize(
+    ("details", "headers"), [([], {}), ([], {"Retry-After": "1"}), ([{"@type": "RetryInfo", "retryDelay": "60s"}], {})]
+)
+def test_a_quota_of_a_minute_is_waited_out(server, waits, details, headers):
+    limited = (429, [{"error": {"code": 429, "message": "Quota exceeded", "details": details}}], headers)
+    server.answer = lambda _: "ok" if sum(waits) >= 60 else limited
+    suite = suite_with("a", model=server.model, prompt="{message}", runs=1)
+    assert evalbatch.generate(suite, out="out.jsonl").outcomes == {"ok": 1}
+    assert waits == [60] if details else len(waits) < 20
+
+
+def test_a_call_that_hangs_once_is_no_failure(server):
+    server.answer = lambda _: server.release.wait() and "late" if len(server.requests) == 2 else "ok"
+    suite = suite_with("abc", model=server.model, prompt="{message}", concurrency=1, runs=1, timeout=0.5)
+    assert evalbatch.generate(suite, out="out.jsonl").outcomes == {"ok": 3}
+
+
+@pytest.mark.parametrize("ending", ["sys.exit(75)", "sys.exit('openai.RateLimitError: at https://a:hunter2@host')"])
+def test_a_command_that_meets_a_rate_limit_stops_the_job(ending):
+    suite = piped(f"if case['id'] == 'b': {ending}\nprint(json.dumps(dict(reply='ok')))", "ab", runs=1)
+    with pytest.raises(evalbatch.UnfinishedError, match="no reply for case b") as stopped:
+        evalbatch.generate(suite, out="out.jsonl")
+    assert "hunter2" not in str(stopped.value)
+
+
+def test_a_plain_word_is_no_key(server, monkeypatch):
+    words = {"POSTGRES_PASSWORD": "postgres", "A_SECRET": "Password123", "OPENAI_API_KEY": "not-needed"}
+    for name, word in words.items():
+        monkeypatch.setenv(name, word)
+    reply = " ".join(words.values())
+    server.answer = lambda _: reply
+    evalbatch.generate(suite_with("a", model=server.model, prompt="{message}"), out="model.jsonl", runs=1)
+    evalbatch.generate(piped(f"print(json.dumps(dict(reply={reply!r})))"), out="command.jsonl", runs=1)
+    assert [read_jsonl(name)[0]["reply"] for name in ("model.jsonl", "command.jsonl")] == [reply, reply]
 
 
 def test_a_kill_and_a_resume_pay_once(server):
@@ -174,7 +235,7 @@ def test_when_every_call_fails_it_exits_2_and_the_same_command_tries_again(serve
     for failure, words in [(NO_CREDIT, "credit balance"), ((500, {}, {"x-should-retry": "false"}), "HTTP 500")]:
         server.answer = lambda _, failure=failure: failure
         result = cli("generate", suite, "--out", "out.jsonl")
-        assert (result.code, "Every call failed" in result.err, words in result.err) == (2, True, True)
+        assert (result.code, words in result.err) == (2, True)
         assert not Path("out.jsonl").exists()
     server.answer = lambda _: "ok"
     assert evalbatch.generate(suite, out="out.jsonl").outcomes == {"ok": 6}
