@@ -12,7 +12,7 @@ from evalbatch.checks.base.result import Problem, Result
 from evalbatch.checks.base.value_check import ValueCheck, refuse_impossible_limits
 from evalbatch.options import NOT_EMPTY, OR_COLUMN, Column, PerRow, RowNumber, RowValue
 from evalbatch.values import exact, unicode
-from evalbatch.values.column import KIND, TEXT, Kind, Values
+from evalbatch.values.column import KIND, TEXT, Kind, Values, is_padded
 from evalbatch.values.decode import Decoded, elements
 from evalbatch.values.difference import Comparer
 from evalbatch.values.native import EXACT_IN_A_DOUBLE
@@ -35,7 +35,7 @@ class _Comparison(ValueCheck):
         texts = texts.str.strip_chars() if self.trim else texts
         return unicode.folded(texts) if self.ignore_case else unicode.normal(texts)
 
-    def compare(self, found: pl.DataFrame, expected: Values, is_reply: bool) -> pl.DataFrame:
+    def compare(self, found: pl.DataFrame, expected: Values, is_reply: bool, padded: bool = False) -> pl.DataFrame:
         """For each pair, whether they are `equal`, and whether they are `comparable` at all."""
         values = _typed_to_match(found, expected, is_reply)
         if expected.has_cells:  # which are read as text only beside text
@@ -45,16 +45,16 @@ class _Comparison(ValueCheck):
         equal = same_kind & (values.text == expected.text)
         # Different spellings may still be one value.
         rows = (same_kind & ~equal).arg_true()
-        equal = patched(equal, rows, self._equal_spelled_apart(values.gather(rows), expected.gather(rows)))
+        equal = patched(equal, rows, self._equal_spelled_apart(values.gather(rows), expected.gather(rows), padded))
         return pl.DataFrame({"equal": equal, "comparable": same_kind | expected.is_kind(Kind.NULL)})
 
-    def _equal_spelled_apart(self, left: Values, right: Values) -> pl.Series:
+    def _equal_spelled_apart(self, left: Values, right: Values, padded: bool) -> pl.Series:
         texts = [self._comparable_text(side.text_of(Kind.STRING)) for side in (left, right)]
         equal = ((texts[0] == texts[1]) | (left.number == right.number)).fill_null(False)
         large = equal & (left.number.abs() >= EXACT_IN_A_DOUBLE).fill_null(False)
         rows = (large | left.is_kind(Kind.ARRAY, Kind.OBJECT)).arg_true()
         pairs = zip(left.gather(rows).to_python(), right.gather(rows).to_python(), strict=True)
-        comparer = Comparer(self.ignore_case, self.trim)
+        comparer = Comparer(self.ignore_case, self.trim, null_is_absent=padded)
         return patched(
             equal, rows, pl.Series([not comparer.first_difference(*pair) for pair in pairs], dtype=pl.Boolean)
         )
@@ -97,22 +97,25 @@ class Equals(_Comparison):
     value: RowValue
 
     def examine(self, inputs: CheckInput) -> Result:
+        padded = False
         if isinstance(self.value, Column):
             expected, wanted = Values.of(inputs.frame["value"]), _shown_option("value")
+            padded = is_padded(inputs.rows.as_read(self.value.name))
         else:
             expected, wanted = Values.repeated(self.value, inputs.frame.height), pl.lit(clipped(exact.dump(self.value)))
-        outcome = self.compare(inputs.frame, expected, inputs.is_reply)
+        outcome = self.compare(inputs.frame, expected, inputs.is_reply, padded)
         # Two long objects would look alike in a reason, so it names the place where they part.
         nested = ~outcome["equal"] & outcome["comparable"] & expected.cells_typed.is_kind(Kind.ARRAY, Kind.OBJECT)
         if not nested.any():
             return self.mismatches(inputs, outcome, wanted)
         inside = inputs.where(nested)
         pairs = zip(inside.frame["text"], expected.cells_typed.gather(nested.arg_true()).to_python(), strict=True)
-        named = inside.with_problems([self._place_that_differs(*pair) for pair in pairs])
+        named = inside.with_problems([self._place_that_differs(*pair, padded) for pair in pairs])
         return Result.first_of(named, self.mismatches(inputs, outcome, wanted))
 
-    def _place_that_differs(self, text: str, expected: Any) -> Problem | None:
-        difference = Comparer(self.ignore_case, self.trim).first_difference(exact.parse_or(text, text), expected)
+    def _place_that_differs(self, text: str, expected: Any, padded: bool) -> Problem | None:
+        comparer = Comparer(self.ignore_case, self.trim, null_is_absent=padded)
+        difference = comparer.first_difference(exact.parse_or(text, text), expected)
         if difference is None or not difference.place:
             return None
         place = spell_place(difference.place)

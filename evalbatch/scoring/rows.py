@@ -18,7 +18,7 @@ from evalbatch.scoring.records import Records
 from evalbatch.sources.expectations import Expectations
 from evalbatch.suite import Suite
 from evalbatch.text.prepare import Capture, Step, apply_step
-from evalbatch.values.column import Kind, Values
+from evalbatch.values.column import Kind, Values, is_padded
 from evalbatch.values.decode import Decoded
 from evalbatch.values.paths import Found, Path, parse_path, pluck
 from evalbatch.values.series import filtered, nulls, patched
@@ -99,7 +99,16 @@ class BatchRows:
         return self.shared(("derived", name), lambda: self.evaluate(self.suite.derive[name].formula))
 
     def column(self, name: str) -> Values:
-        return self.shared(("column", name), lambda: Values.of(self.as_read(name)))
+        def read() -> Values:
+            series = self.as_read(name)
+            values = Values.of(series)
+            if self.names.resolve(name).origin not in ("input", "expected"):
+                return values
+            if is_padded(series) and any(name in rule.expected_columns() for rule in self.suite.rules):
+                return values.without_null_members()
+            return values.json_as_cells
+
+        return self.shared(("column", name), read)
 
     def as_read(self, name: str) -> pl.Series:
         """The column in the type that its file or its format gave it."""

@@ -13,7 +13,7 @@ import polars as pl
 from evalbatch.errors import InputError
 from evalbatch.sources.files.input_file import InputFile
 from evalbatch.values.column import PACKED, Values
-from evalbatch.values.native import native
+from evalbatch.values.native import EXACT_IN_A_DOUBLE, native
 from evalbatch.values.plain import as_json_data
 
 # What results call a frame in `source_file`.
@@ -59,7 +59,14 @@ def _from_pandas_column(name: str, column: Any) -> pl.Series:
     if kind.startswith(("interval", "period")):
         # As pandas prints them, such as (0, 10] from `cut` and 2026-03. Arrow would give their inner numbers.
         return _column(name, column.map(str, na_action="ignore").tolist())
-    return _column(name, column.tolist()) if kind == "object" else _typed_column(name, column)
+    if kind == "object":
+        return _column(name, column.tolist())
+    series = _typed_column(name, column)
+    # One null makes pandas hold whole numbers as floats.
+    if kind == "float64" and series.dtype == pl.Float64 and series.has_nulls():
+        are_whole = (series == series.floor()).all() and (series.abs() < EXACT_IN_A_DOUBLE).all()
+        return series.cast(pl.Int64) if are_whole else series
+    return series
 
 
 def _typed_column(name: str, column: Any) -> pl.Series:

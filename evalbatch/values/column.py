@@ -237,6 +237,13 @@ class Values:
         rows = self.is_kind(Kind.COMMA_CELL).arg_true()
         return self.patched(rows, self.gather(rows).cells_typed)
 
+    def without_null_members(self) -> "Values":
+        """Of compact JSON. Each string is matched whole and put back, so that nothing inside one is taken out."""
+        rows = (self.is_kind(Kind.ARRAY, Kind.OBJECT) & self.text.str.contains(":null", literal=True)).arg_true()
+        texts = self.text.gather(rows).str.replace_all(f"{guard.STRING}:null,?|({guard.STRING})", "${1}")
+        texts = texts.str.replace_all(rf"({guard.STRING})|,(\}})", "${1}${2}")
+        return Values(self.kind, patched(self.text, rows, texts))
+
     @cached_property
     def has_cells(self) -> bool:
         return self.kind.max() in _CELLS
@@ -258,6 +265,11 @@ def _scalars_as_json(cells: pl.Series) -> pl.Series:
         .then(pl.coalesce(bare.cast(pl.Int64, strict=False).cast(pl.String), bare.cast(pl.Float64, strict=False)))
     )  # fmt: skip
     return cells.to_frame("text").select(as_json.replace({"inf": None, "-inf": None})).to_series()
+
+
+def is_padded(series: pl.Series) -> bool:
+    """A struct, as in Parquet, gives every row every key. A null there may stand for a key that the row lacked."""
+    return series.dtype != PACKED and "Struct" in str(series.dtype)
 
 
 def python_value(kind: int | None, text: str | None) -> Any:

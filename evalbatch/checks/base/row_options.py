@@ -9,6 +9,8 @@ from evalbatch.values.column import KIND, TEXT, Kind, Values
 from evalbatch.values.decode import elements
 from evalbatch.values.series import masked
 
+_MEANT_AS_A_LIST = r"""(?s)^\s*\[(?:\s*['"‘“]|.*,)"""
+
 
 def no_usable_option(given: Values, rows: pl.Series, column: Column, holds: PerRow) -> Result:
     def reason(value: pl.Expr) -> pl.Expr:
@@ -25,7 +27,7 @@ def option_columns(name: str, given: Values, holds: PerRow) -> dict[str, pl.Seri
     if holds is PerRow.NUMBER:
         return {name: given.cells_typed.number, f"{name}_text": given.cells_typed.as_key()}
     if holds in (PerRow.TEXT, PerRow.PATTERN):
-        text = given.text_of(Kind.STRING, Kind.CELL, Kind.NUMBER)
+        text = masked(given.as_key(), given.is_kind(Kind.STRING, Kind.CELL, Kind.NUMBER))
         # A pattern holds a backspace where JSON's "\b" was meant as a word's edge.
         usable = r"\S" if holds is PerRow.TEXT else r"^[^\x08]+$"
         return {name: masked(text, text.str.contains(usable).fill_null(False))}
@@ -36,13 +38,13 @@ def _text_lists(given: Values) -> pl.Series:
     """Each value as a list of texts; null if it holds anything else, or a blank that would match everything."""
     typed = given.cells_typed
     # A cell such as ['a', 'b'] was meant as a list, and must not pass for one long phrase.
-    broken_list = given.is_kind(Kind.CELL) & given.text.str.contains(r"^\s*\[").fill_null(False)
+    broken_list = given.is_kind(Kind.CELL) & given.text.str.contains(_MEANT_AS_A_LIST).fill_null(False)
     single = given.is_kind(Kind.STRING, Kind.CELL, Kind.NUMBER) & ~typed.is_kind(Kind.ARRAY) & ~broken_list
     owners, items = elements(typed)
     texts = pl.concat(
         [
-            pl.DataFrame({"row": owners, "text": items.text_of(Kind.STRING, Kind.NUMBER)}),
-            given.text.to_frame("text").with_row_index("row").filter(single),
+            pl.DataFrame({"row": owners, "text": masked(items.as_key(), items.is_kind(Kind.STRING, Kind.NUMBER))}),
+            given.as_key().to_frame("text").with_row_index("row").filter(single),
         ]
     )
     lists = texts.group_by("row").agg("text", usable=TEXT.str.contains(r"\S").fill_null(False).all())

@@ -1,5 +1,6 @@
 """Reads Parquet a few rows at a time, however large its row groups are."""
 
+import glob
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,12 +14,15 @@ from evalbatch.errors import InputError, first_line
 from evalbatch.sources.files.input_file import InputFile
 from evalbatch.sources.files.pieces import Columns, origin_of, refuse_repeated_names
 from evalbatch.values.column import Kind, Values
+from evalbatch.values.decode import Decoded
+from evalbatch.values.duck import quote_name, quote_text, row_engine
 
 _PROBE_ROWS = 64
 _MIN_ROW_BYTES = 128
 # Arrow grows a column by copying it, which costs little only while it is small.
 _STEP_BYTES = 2**20
 _MAX_STEP_ROWS = 4096
+_VARIANT = re.compile(r"\bVARIANT\b")
 _UNUSUAL_TYPE = re.compile("extension|decimal256|tz=")
 
 
@@ -57,6 +61,7 @@ def read_group(file: InputFile, group: int, first_row: int, row_bytes: int, batc
     with _opened(file) as parquet:
         refuse_repeated_names(file, parquet.schema_arrow.names)
         steps = parquet.iter_batches(step_rows, row_groups=[group], use_threads=False)
+        variants = _variant_columns(file, parquet)
         while True:
             taken, size = [], 0
             while size < batch_bytes and (step := next(steps, None)) is not None:
@@ -66,8 +71,34 @@ def read_group(file: InputFile, group: int, first_row: int, row_bytes: int, batc
                 return
             table = pyarrow.Table.from_batches(taken)
             rows = pl.int_range(first_row, first_row + table.num_rows, eager=True)
-            yield Columns(file, origin_of(file.label, rows), _columns(table), size)
+            columns = _columns(table) | _read_variants(file, variants, first_row, table.num_rows)
+            yield Columns(file, origin_of(file.label, rows), columns, size)
             first_row += table.num_rows
+
+
+def _variant_columns(file: InputFile, parquet: Any) -> list[str]:
+    """Those that are or hold a VARIANT, of which PyArrow gives only the bytes that it is stored as."""
+    if "(Variant(" not in str(parquet.schema):
+        return []
+    if file.is_remote:
+        raise InputError(f"{file.label} has a VARIANT column, which can be read only from a local file. Download it.")
+    with row_engine().cursor() as cursor:
+        table = cursor.sql(f"from {_in_duckdb(file)}")
+        return [name for name, kind in zip(table.columns, table.types, strict=True) if _VARIANT.search(str(kind))]
+
+
+def _read_variants(file: InputFile, names: list[str], first_row: int, rows: int) -> dict[str, pl.Series]:
+    if not names:
+        return {}
+    as_json = ", ".join(f"to_json({quote_name(name)})::varchar" for name in names)
+    these = f"file_row_number between {first_row - 1} and {first_row + rows - 2}"
+    with row_engine().cursor() as cursor:
+        texts = pl.DataFrame(cursor.sql(f"select {as_json} from {_in_duckdb(file)} where {these}"))
+    return {name: Decoded(series).root.without_nulls().pack() for name, series in zip(names, texts, strict=True)}
+
+
+def _in_duckdb(file: InputFile) -> str:
+    return f"read_parquet({quote_text(glob.escape(file.location))}, hive_partitioning = false)"
 
 
 def _columns(table: pyarrow.Table) -> dict[str, pl.Series]:
