@@ -76,11 +76,15 @@ def rule_notes(summary: Summary) -> list[str]:
 def metric_table(
     summary: Summary, most_values: int, label: Labeller = segment_label
 ) -> tuple[list[str], list[list[str]]]:
-    """A header, and a row of figures for all rows and for the first values of each segment."""
+    """A header, and a row of figures for all rows and for the first values of each segment, and their evidence."""
     places = [("all rows", summary.metrics)]
     for segment in summary.segments:
         places += [(label(segment.name, each.value), each.metrics) for each in segment.values[:most_values]]
     rows = [[place, *(figure(figures.get(name)) for name in summary.metrics)] for place, figures in places]
+    counts = [summary.metric_values.get(name, {}) for name in summary.metrics]
+    for column in dict.fromkeys(column for each in counts for column in each):
+        of_all = (f"{each[column]:,} of {summary.rows:,}" if column in each else "" for each in counts)
+        rows.append([f"rows with {column}", *of_all])
     return ["metrics in", *summary.metrics], rows
 
 

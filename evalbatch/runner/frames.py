@@ -14,7 +14,7 @@ from evalbatch.sources.calls.facts import STANDARD_COLUMNS
 from evalbatch.sources.files.input_file import InputFile
 from evalbatch.sources.files.pieces import Columns, origin_of
 from evalbatch.sources.frames import FRAME_LABEL, to_polars
-from evalbatch.store.columns import json_text, to_stored
+from evalbatch.store.columns import converted, to_stored
 from evalbatch.suite import Suite, load_suite
 from evalbatch.suite.files import load_expectations
 from evalbatch.suite.loader import SuiteSource
@@ -61,7 +61,7 @@ class _FrameScoring:
     def __init__(self, scorer: Scorer, numbered: pl.LazyFrame) -> None:
         self.scorer, self.numbered = scorer, numbered
         expected = scorer.expectations.columns if scorer.expectations else {}
-        self.expected = {name: to_stored(series, "expected") for name, series in expected.items()}
+        self.expected = {name: to_stored(series, ("expected", name))[0].dtype for name, series in expected.items()}
         self.found: dict[str, None] = {}
         empty = self.records(numbered.collect_schema().to_frame())
         self.as_text: set[str] = set()
@@ -110,8 +110,7 @@ class _FrameScoring:
         values = Values.of(series)
         if source.origin != "expected":
             return values.without_nulls().text
-        whole, encoding = self.expected[source.name]
-        return json_text(values, "expected") if encoding else to_stored(series, "expected")[0].cast(whole.dtype)
+        return converted(to_stored(series, source)[0], self.expected[source.name])
 
     def plan(self) -> pl.LazyFrame:
         def score_batch(batch: pl.DataFrame) -> pl.DataFrame:

@@ -11,14 +11,16 @@ def needed_after_scoring(suite: Suite) -> list[str]:
     """What `input.keep` lacks. Not every one need be in the input."""
     if suite.input.keep is None:
         return []
-    has_anyway = {*RESULT_COLUMNS, *suite.references, *suite.input.keep, *suite.input.columns, suite.input.case}
+    has_anyway = {*suite.references, *suite.input.keep, *suite.input.columns, suite.input.case}
     has_anyway |= {column(rule.name) for rule in suite.rules for column in (verdict_column, score_column)}
-    return sorted({*_named(suite), *TIME_COLUMNS} - has_anyway)
+    # The input may have its own `outcome`, which a metric calls `input_outcome`, or mistakes for the run's.
+    own = {name.removeprefix("input_") for name in _named(suite)} & {*RESULT_COLUMNS} - {"id", "reply"}
+    return sorted(({*_named(suite), *TIME_COLUMNS} - {*RESULT_COLUMNS} | own) - has_anyway)
 
 
 def hidden_columns(suite: Suite) -> set[str]:
     """Those that are stored only to give the run its place in time. No view shows them."""
-    return set(needed_after_scoring(suite)) - _named(suite)
+    return set(needed_after_scoring(suite)) & {*TIME_COLUMNS} - _named(suite)
 
 
 def suite_for_scoring(suite: Suite, level: StoreLevel) -> Suite:
@@ -38,7 +40,7 @@ def needed_for_figures(suite: Suite) -> list[str]:
     """The columns that `store` must not drop while rows are scored."""
     if suite.store == "all":
         return []
-    names = {*_named(suite), *suite.segments, *TIME_COLUMNS, *(each.column for each in suite.correctors)}
+    names = {*_named(suite), *suite.segments, *TIME_COLUMNS, "repeat", *(each.column for each in suite.correctors)}
     if suite.store == "failures":
         names |= {name for rule in suite.rules for name in rule.expected_columns()}
     else:

@@ -1,18 +1,33 @@
 """How kept columns are typed on disk, and how parts that typed one differently come to agree."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 import polars as pl
 
+from evalbatch.values import guard
 from evalbatch.values.column import PACKED, Kind, Values
-from evalbatch.values.decode import Decoded
 from evalbatch.values.native import EXACT_IN_A_DOUBLE, native
-from evalbatch.values.series import patched
 
-# JSON text, either of objects and arrays alone or of values of several types.
-Encoding = Literal["nested", "mixed"] | None
+# What a column of text stands for. `nested` is the JSON of objects and arrays. `cells` are CSV cells, or values of
+# several types, each as plain text. Runs before format 3 held several types as JSON, and called that `mixed`.
+Encoding = Literal["nested", "cells", "mixed"] | None
+
+_PLAIN_TYPES = {"bigint": pl.Int64(), "double": pl.Float64(), "boolean": pl.Boolean()}
+# The types that cells may spell, by their names in SQL.
+SPELLED_TYPES: dict[str, pl.DataType] = {
+    **_PLAIN_TYPES,
+    **{f"{name}[]": pl.List(dtype) for name, dtype in {**_PLAIN_TYPES, "varchar": pl.String()}.items()},
+}
+_NAMES = {dtype: name for name, dtype in SPELLED_TYPES.items()}
+# With a zero or a plus sign before it, a number is a code.
+_SPELLINGS = {
+    Kind.NUMBER: rf"(?i)^(?:{guard.NUMBER}|-?\.[0-9]+|nan)$",
+    Kind.BOOLEAN: "(?i)^(?:true|false)$",
+    Kind.ARRAY: r"^\[",
+}
+_FIRST_CELLS = 20
 
 
 class KeptColumn(msgspec.Struct, frozen=True):
@@ -21,28 +36,36 @@ class KeptColumn(msgspec.Struct, frozen=True):
     stored_as: str
     encoding: Encoding = None
     too_wide: bool = False  # for a double or, if it is a time, for nanoseconds
+    # Cells are stored as they were typed. SQL sees them in the type that all of them spell, if there is one.
+    spelled: str | None = None
+    decimal_comma: bool = False
 
 
-def to_stored(series: pl.Series, origin: str) -> tuple[pl.Series, Encoding]:
-    if series.dtype in (pl.Categorical, pl.Enum):
-        return series.cast(pl.String), None
+def to_stored(series: pl.Series, source: tuple[Any, str], stored_as: str = "") -> tuple[pl.Series, KeptColumn]:
+    """`source` is the column's origin and name."""
     if series.dtype != PACKED:
-        return series, None
+        stored = series.cast(pl.String) if series.dtype in (pl.Categorical, pl.Enum) else series
+        return stored, KeptColumn(*source, stored_as, too_wide=too_wide(stored))
     values = Values.of(series)
-    if (plain := native(values)) is not None:
-        return plain, None
-    all_nested = (values.is_kind(Kind.ARRAY, Kind.OBJECT) | values.is_null()).all()
-    return json_text(values, origin), "nested" if all_nested else "mixed"
+    if not values.has_cells and (plain := native(values)) is not None:
+        return plain, KeptColumn(*source, stored_as, too_wide=too_wide(plain))
+    if (values.is_kind(Kind.ARRAY, Kind.OBJECT) | values.is_null()).all():
+        return values.as_key(), KeptColumn(*source, stored_as, "nested")
+    has_commas = values.kind.max() == Kind.COMMA_CELL
+    typed = _as_spelled((values.commas_typed if has_commas else values).as_key())
+    spelled, wide = (None, False) if typed is None else (_NAMES.get(typed.dtype, "null"), too_wide(typed))
+    return values.as_key(), KeptColumn(*source, stored_as, "cells", wide, spelled, has_commas)
 
 
-def json_text(values: Values, origin: str) -> pl.Series:
-    values = values.without_nulls()
-    if origin != "extract":
-        return values.to_json()
-    # One odd reply must not put quotes around every label, so text is quoted only where it would read as JSON.
-    strings = values.text_of(Kind.STRING)
-    rows = (strings.is_not_null() & Decoded(strings).problem.is_null()).arg_true()
-    return patched(values.text, rows, values.gather(rows).to_json())
+def _as_spelled(cells: pl.Series) -> pl.Series | None:
+    """The cells in the one type that they all spell."""
+    cells = cells.drop_nulls()
+    for kind, pattern in _SPELLINGS.items():
+        # The first few settle it for most columns of text.
+        if all(some.str.strip_chars().str.contains(pattern).all() for some in (cells[:_FIRST_CELLS], cells)):
+            texts = cells.str.strip_chars() if kind == Kind.ARRAY else cells.str.strip_chars().str.to_lowercase()
+            return native(Values.all_of(kind, texts.filter(texts != "nan")))
+    return None
 
 
 def too_wide(series: pl.Series) -> bool:
@@ -54,14 +77,22 @@ def too_wide(series: pl.Series) -> bool:
     return is_exact and bool((series.cast(pl.Float64).abs() >= EXACT_IN_A_DOUBLE).any())
 
 
-def common_type(parts: Sequence[tuple[pl.DataType, KeptColumn]]) -> tuple[pl.DataType, Encoding]:
+def common_column(parts: Sequence[tuple[pl.DataType, KeptColumn]], named: KeptColumn) -> tuple[pl.DataType, KeptColumn]:
     """The one type that holds every part's values. Whole numbers and times stay exact."""
-    if not any(column.encoding for _, column in parts):
-        wide = any(column.too_wide for _, column in parts)
-        if (plain := _common_plain([dtype for dtype, _ in parts], wide)) is not None:
-            return plain, None
-    nested = all(column.encoding == "nested" or dtype.is_nested() or dtype == pl.Null for dtype, column in parts)
-    return pl.String(), "nested" if nested else "mixed"
+    wide = any(column.too_wide for _, column in parts)
+    named = msgspec.structs.replace(named, too_wide=wide)
+    is_plain = not any(column.encoding for _, column in parts)
+    if is_plain and (plain := _common_plain([dtype for dtype, _ in parts], wide)) is not None:
+        return plain, named
+    if all(column.encoding == "nested" or dtype.is_nested() or dtype == pl.Null for dtype, column in parts):
+        return pl.String(), msgspec.structs.replace(named, encoding="nested")
+    spelled = [SPELLED_TYPES.get(column.spelled, pl.Null()) if column.spelled else dtype for dtype, column in parts]
+    return pl.String(), msgspec.structs.replace(
+        named,
+        encoding="cells",
+        spelled=_NAMES.get(_common_plain(spelled, wide) or pl.String()),
+        decimal_comma=any(column.decimal_comma for _, column in parts),
+    )
 
 
 def _common_plain(dtypes: list[pl.DataType], wide: bool) -> pl.DataType | None:
@@ -84,10 +115,8 @@ def _common_plain(dtypes: list[pl.DataType], wide: bool) -> pl.DataType | None:
     return pl.String() if all(dtype.is_temporal() or dtype == pl.String for dtype in distinct) else None
 
 
-def converted(series: pl.Series, column: KeptColumn, dtype: pl.DataType, encoding: Encoding) -> pl.Series:
-    if encoding and not column.encoding:
-        return json_text(Values.of(series), column.origin)
+def converted(series: pl.Series, dtype: pl.DataType) -> pl.Series:
     if series.dtype != dtype and dtype in (pl.Float64, pl.String):
         # By way of its text, as when the two types meet in one batch: a float32's 0.7 stays 0.7.
-        return Values.of(series).text.cast(dtype)
+        return Values.of(series).as_key().cast(dtype)
     return series.cast(dtype)

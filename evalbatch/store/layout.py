@@ -12,7 +12,7 @@ import msgspec
 import polars as pl
 
 from evalbatch.scoring.names import OTHER_KEYS, ColumnNames, Source
-from evalbatch.store.columns import KeptColumn, common_type, converted, json_text, to_stored, too_wide
+from evalbatch.store.columns import KeptColumn, common_column, converted, to_stored
 from evalbatch.store.parts import Part, in_order, parquet_writer, scan
 from evalbatch.values.column import KIND, TEXT, Kind, Values
 from evalbatch.values.native import EXACT_IN_A_DOUBLE
@@ -56,15 +56,17 @@ class Layout:
             found[_OVERFLOW] = [(pl.String(), KeptColumn(*_OVERFLOW, "", "nested"))]
         columns = {}
         for source, name in self.names.items():
-            dtype, encoding = common_type(found[source])
-            columns[KeptColumn(*source, name, encoding, any(each.too_wide for _, each in found[source]))] = dtype
+            dtype, column = common_column(found[source], KeptColumn(*source, name))
+            if column.spelled == "double" and _has_versions(parts, source):
+                column = msgspec.structs.replace(column, spelled=None)
+            columns[column] = dtype
         return columns
 
     def conform(self, part: Part) -> None:
         """Rewrite the part, if its kept columns differ from the run's."""
 
         def shape(column: KeptColumn, dtype: pl.DataType) -> tuple[object, ...]:
-            return column.origin, column.name, column.stored_as, bool(column.encoding), dtype
+            return column.origin, column.name, column.stored_as, dtype
 
         own = [shape(column, part.schema[column.stored_as]) for column in part.receipt.kept]
         if own == [shape(*each) for each in self.columns.items()]:
@@ -89,7 +91,7 @@ class Layout:
         for column, dtype in self.columns.items():
             series = spread.get(column.name) if column.origin == "input" else None
             if before := own.get(Source(column.origin, column.name)):
-                whole = converted(frame[before.stored_as], before, dtype, column.encoding)
+                whole = converted(frame[before.stored_as], dtype)
                 series = whole if series is None else whole.zip_with(whole.is_not_null(), series)
             columns.append((nulls(frame.height, dtype) if series is None else series).alias(column.stored_as))
         return in_order(frame.drop([column.stored_as for column in kept]), columns)
@@ -97,14 +99,14 @@ class Layout:
     def _spread(self, members: pl.DataFrame, height: int) -> dict[str, pl.Series]:
         """A column for each key. Keys of one type are spread together, since there may be hundreds."""
         present = set(members["key"].unique())
-        alike: dict[tuple[pl.DataType, bool], list[str]] = defaultdict(list)
+        alike: dict[pl.DataType, list[str]] = defaultdict(list)
         for column, dtype in self.columns.items():
             if column.origin == "input" and column.name in present:
-                alike[dtype, bool(column.encoding)].append(column.name)
+                alike[dtype].append(column.name)
         spread: dict[str, pl.Series] = {}
-        for (dtype, as_json), keys in alike.items():
+        for dtype, keys in alike.items():
             some = members.filter(pl.col("key").is_in(keys))
-            values = _as_type(Values(some["kind"], some["text"]), dtype, as_json)
+            values = _as_type(Values(some["kind"], some["text"]), dtype)
             cells = some["key"].cast(pl.Enum(keys)).to_physical().cast(pl.UInt32) * height + some["row"]
             # The columns are laid end to end, filled in one step, and then cut apart.
             value_in_cell = nulls(len(keys) * height, pl.UInt32).scatter(cells, all_rows(len(values)))
@@ -127,6 +129,19 @@ def _input_columns(parts: list[Part], column_names: ColumnNames) -> tuple[list[s
     named = {column_names.resolve(name).name for name in column_names.suite.references}
     kept = [name for place, name in enumerate(usual) if place < limit or name in named]
     return [*kept, OTHER_KEYS], True
+
+
+def _has_versions(parts: list[Part], source: Source) -> bool:
+    """Whether cells such as `4.1` and `4.10` would become one, if they were read as numbers."""
+    cells = pl.concat(
+        scan([part.path]).select(cell=pl.col(column.stored_as).cast(pl.String))
+        for part in parts
+        for column in part.receipt.kept
+        if (column.origin, column.name) == source
+    )
+    unpadded = pl.col("cell").str.extract(r"^([0-9]+\.[0-9]*[1-9])0+$").alias("cell")
+    both = cells.join(cells.select(unpadded).drop_nulls().unique(), on="cell", how="semi")
+    return not both.head(1).collect(engine="streaming").is_empty()
 
 
 def _has_rare_members(part: Part) -> bool:
@@ -158,17 +173,18 @@ def _types_of(members: pl.DataFrame) -> Iterator[tuple[str, Typed]]:
         lowest=KIND.min(),
         highest=KIND.max(),
         has_fraction=(is_number & TEXT.cast(pl.Int64, strict=False).is_null()).any(),
-        on_its_own=pl.when((is_large | (KIND >= Kind.ARRAY)).any()).then(pl.col("key").first()),
+        on_its_own=pl.when((is_large | (KIND >= Kind.ARRAY)).any() | (KIND.min() != KIND.max())).then(
+            pl.col("key").first()
+        ),
     )
     for group in members.join(classes, on="key").partition_by(classes.columns[1:]):
-        stored, encoding = to_stored(Values(group["kind"], group["text"]).pack(), "input")
-        typed = stored.dtype, KeptColumn("input", "", "", encoding, too_wide(stored))
-        yield from ((key, typed) for key in group["key"].unique())
+        stored, column = to_stored(Values(group["kind"], group["text"]).pack(), _RARE)
+        yield from ((key, (stored.dtype, column)) for key in group["key"].unique())
 
 
-def _as_type(values: Values, dtype: pl.DataType, as_json: bool) -> pl.Series:
-    if as_json:
-        return json_text(values, "input")
+def _as_type(values: Values, dtype: pl.DataType) -> pl.Series:
+    if dtype == pl.String:
+        return values.as_key()
     text = values.without_nulls().text
     if dtype == pl.Boolean:
         return text == "true"
@@ -177,7 +193,7 @@ def _as_type(values: Values, dtype: pl.DataType, as_json: bool) -> pl.Series:
 
 def _as_members(frame: pl.DataFrame, column: KeptColumn) -> pl.DataFrame:
     series = frame[column.stored_as]
-    values = Values.from_json(series) if column.encoding else Values.of(series)
+    values = Values.from_json(series) if column.encoding == "nested" else Values.of(series)
     numbered = values.to_frame().with_row_index("row")
     return numbered.select("row", pl.lit(column.name).alias("key"), KIND, TEXT).drop_nulls()
 

@@ -13,7 +13,7 @@ import pyarrow.parquet
 from evalbatch.scoring.names import BLOCKED_FROM, ROW_KEY, Source
 from evalbatch.scoring.scorer import Scored
 from evalbatch.scoring.verdicts import FailureSink
-from evalbatch.store.columns import KeptColumn, to_stored, too_wide
+from evalbatch.store.columns import KeptColumn, to_stored
 from evalbatch.store.files import replacing
 from evalbatch.store.manifest import FAILURES
 
@@ -159,9 +159,9 @@ def write_part(
 
     kept, columns = [], []
     for source, series in scored.kept.items():
-        stored, encoding = to_stored(series, source.origin)
+        stored, column = to_stored(series, source, names[source])
         columns.append(stored.alias(names[source]))
-        kept.append(KeptColumn(*source, names[source], encoding, too_wide(stored)))
+        kept.append(column)
     outcomes = scored.verdicts["outcome"]
     unusual = outcomes.filter(outcomes != "ok")
     counts = {"ok": len(outcomes) - len(unusual), **dict(unusual.value_counts().rows())}

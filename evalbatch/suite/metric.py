@@ -1,16 +1,16 @@
 """An entry of `metrics`: a DuckDB aggregate over `results`, and what can be known of it before any row is scored."""
 
 import glob
-import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import duckdb
 
 from evalbatch.errors import first_line
-from evalbatch.values.duck import quote_name, quote_text, row_engine
+from evalbatch.values.duck import quote_name, quote_text
+from evalbatch.values.sql_trees import nodes, parse_query
 
 _KNOWN_TYPES = {
     **dict.fromkeys(("run", "id", "case_id", "reply", "outcome", "source_file"), "varchar"),
@@ -27,6 +27,8 @@ def sealed_engine(folder: Path | None = None, **settings: Any) -> duckdb.DuckDBP
     engine.execute(f"""
         set enable_progress_bar = false;
         set global TimeZone = 'UTC';
+        set error_on_division_by_zero = false;
+        set ieee_floating_point_ops = false;
         set allowed_directories = [{", ".join(map(quote_text, allowed))}];
         set enable_external_access = false""")
     return engine
@@ -35,22 +37,12 @@ def sealed_engine(folder: Path | None = None, **settings: Any) -> duckdb.DuckDBP
 def metric_columns(sql: str) -> list[str]:
     """The names in it that may be columns. Raises a ValueError unless it is one expression."""
     for form in ("select (\n{}\n)", "select {}\n"):  # together they refuse both a clause and a stray bracket
-        with row_engine().cursor() as cursor:
-            [(text,)] = cursor.execute(f"select json_serialize_sql({quote_text(form.format(sql))})").fetchall()
-        tree = json.loads(text)
+        tree = parse_query(form.format(sql))
         if tree["error"]:
             raise ValueError(f"is not one SQL expression, such as avg(latency_ms): {tree['error_message']}")
     if len(tree["statements"]) != 1 or len(tree["statements"][0]["node"].get("select_list", ())) != 1:
         raise ValueError("is not one SQL expression, such as avg(latency_ms)")
-    return list(dict.fromkeys(_names_in(tree)))
-
-
-def _names_in(node: Any) -> Iterator[str]:
-    if isinstance(node, dict) and node.get("class") == "COLUMN_REF":
-        yield from node["column_names"]
-    elif isinstance(node, dict | list):
-        for child in node.values() if isinstance(node, dict) else node:
-            yield from _names_in(child)
+    return list(dict.fromkeys(name for node in nodes(tree) for name in node.get("column_names", ())))
 
 
 def refuse_unless_a_figure(engine: duckdb.DuckDBPyConnection, sql: str) -> None:

@@ -42,3 +42,8 @@ def quote_text(text: str) -> str:
 
 def quote_name(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
+
+
+def unquoted(text: str) -> str:
+    """SQL for a text without its quotes, if it is a JSON string."""
+    return f"""if(starts_with({text}, '"') and json_valid({text}), {text} ->> '$', {text})"""

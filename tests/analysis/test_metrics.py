@@ -1,9 +1,11 @@
 """Metrics and their gates, and the named queries for labels and fields."""
 
 import random
+import re
 import statistics
 from pathlib import Path
 
+import polars as pl
 import pytest
 from sklearn.metrics import precision_recall_fscore_support
 
@@ -65,8 +67,8 @@ def test_gates(gate, status):
         ({"metrics": {"m": "(select count(*) from read_text('mine.csv'))"}}, "no file"),
         ({"metrics": {"m": "(select count(*) from 'mine.csv')"}}, "no file"),
         ({"gates": [{"metric": "midle", "max": 1}]}, "Did you mean 'middle'"),
-        ({"gates": [{"metric": "middle"}]}, "`min`, `max`"),
-        ({"gates": [{"metric": "middle", "max_drop": 0.1}]}, "does not go with `metric`"),
+        ({"gates": [{"metric": "middle"}]}, "needs a limit"),
+        ({"gates": [{"metric": "middle", "min_pass_rate": 0.1}]}, "does not go with `metric`"),
         ({"gates": [{"rule": "r", "min": 0.9}]}, "only with `metric`"),
     ],
 )
@@ -136,3 +138,64 @@ def test_field_accuracy_is_a_plain_count():
         ("total", 4, 0.5),
         ("buyer.name", 4, 0.75),
     ]
+
+
+def test_a_gate_needs_most_rows_to_have_a_value(cli):
+    rows = [
+        {"reply": "y", "model": "ab"[n < 4], "meta": {"ms": 5 if n < 3 else None}, "ms": 5 if n < 3 else None}
+        for n in range(10)
+    ]
+    metrics = {"p95": "quantile_cont(ms, 0.95)", "inner": "max(meta.ms)", "arrow": "count(meta->>'ms')"}
+    gates = [{"metric": name, "max": 9} for name in metrics] + [{"metric": "arrow", "max": 9, "by": "model"}]
+    run = run_records(suite(metrics=metrics, gates=gates), rows)
+    assert [gate.status for gate in run.gates] == ["failed"] * 4
+    assert "only 3 of 10 rows have a value in ms" in run.gates[0].detail
+    assert run.gates[3].detail.startswith("model = a: only 0 of 6 rows have a value in meta.ms")
+    assert run.summary().metric_values["inner"] == {"meta.ms": 3}
+    assert re.search(r"rows with ms +3 of 10", cli("summary", run.path).out)
+    assert run_records(suite(metrics=metrics, gates=gates, input={"optional": ["ms", "meta.ms"]}), rows).gates_hold
+
+
+@pytest.mark.parametrize("form", ["jsonl", "parquet"])
+def test_a_member_that_no_record_has_is_a_mistake(form):
+    getattr(pl.DataFrame([{"reply": "y", "meta": {"error": "x"}}]), f"write_{form.replace('jsonl', 'ndjson')}")(
+        f"a.{form}"
+    )
+    blocks = {"metrics": {"errors": "count(meta.eror)", "cost": "avg(cost)"}, "segments": []}
+    with pytest.raises(EvalbatchError, match=r"no record has the member 'meta\.eror'"):
+        evalbatch.run(suite(**blocks, input={"optional": ["cost"]}), f"a.{form}")
+    run = evalbatch.run(suite(**blocks, input={"optional": ["meta.eror", "cost"]}), f"a.{form}")
+    assert run.summary().metrics == {"errors": 0, "cost": None}
+
+
+@pytest.mark.parametrize("settings", [{}, {"keep": []}])
+def test_the_inputs_own_outcome_is_not_shadowed(settings):
+    def figure(sql):
+        rows = [{"reply": "y", "outcome": "lost"}]
+        return run_records(suite(metrics={"m": sql}, segments=[], input=settings), rows).summary().metrics["m"]
+
+    with pytest.raises(EvalbatchError, match="write input_outcome"):
+        figure("avg((outcome = 'lost')::int)")
+    assert figure("avg((input_outcome = 'lost')::int)") == figure("avg((results.outcome = 'ok')::int)") == 1
+
+
+def test_cells_mean_what_they_spell():
+    Path("log.csv").write_text(
+        "reply;cost;cap;odd;ms;sdk;zip;nothing\n"
+        "y;10;9;2500,25;1;4.1;007;\ny;9,5;10;#N/A;NaN;4.10;7;\ny;2;10;NaN;3;4.10;7;\ny;1;10;0,75;NaN;4.2;7;\n"
+    )
+    figures = {
+        "avg((cost <= cap)::int)": 0.75,
+        "sum(try_cast(odd as double))": 2501,
+        "median(ms)": 2,
+        "count(*) filter (sdk = '4.10')": 2,
+        "count(distinct zip)": 2,
+        "avg(nothing)": None,
+        "median(cap / (cap - 10))": -9,
+    }
+    metrics = {f"m{at}": sql for at, sql in enumerate(figures)}
+    run = evalbatch.run(suite(metrics=metrics, segments=["cost"]), "log.csv")
+    assert list(run.summary().metrics.values()) == list(figures.values())
+    assert {each.value: each.metrics["m0"] for each in run.summary().segments[0].values}["9,5"] == 1
+    with pytest.raises(EvalbatchError, match="not both numbers"):
+        evalbatch.run(suite(metrics={"m": "avg((odd <= zip)::int)"}, segments=[]), "log.csv")

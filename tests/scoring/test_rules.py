@@ -88,7 +88,7 @@ def test_sql_sees_the_reply_the_outcome_and_extracted_fields():
     assert run.results.select("rule_r", "got", "n").collect().rows() == [
         (True, "x", 1),
         (None, "5", 2),
-        (None, '"5"', None),
+        (None, "5", None),
     ]
 
 

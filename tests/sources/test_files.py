@@ -85,7 +85,7 @@ def test_late_keys_and_changed_types_lose_nothing(batch_bytes):
     run = run_records(SUITE, [*records, last], batch_bytes=batch_bytes)
     assert rows(run, "id", "reply", "n", "big", "tags", "meta", "late")[-2:] == [
         ("59999", "a", "1", str(2**60), [], '{"a":1}', None),
-        ("007", '{"b":[1,2.5]}', '"1"', "0.5", ["x"], '{"late":2}', True),
+        ("007", '{"b":[1,2.5]}', "1", "0.5", ["x"], '{"late":2}', True),
     ]
     assert len({str(pl.read_parquet_schema(part)) for part in run.stored.parts()}) == 1
     assert duckdb.sql(f"select count(*), count(late) from '{run.path}/results/*.parquet'").fetchall() == [(60_001, 1)]

@@ -11,6 +11,7 @@ import duckdb
 import polars as pl
 
 from evalbatch.analysis.database.engine import fetch_within_bound, query_engine, within_bound
+from evalbatch.analysis.database.typed_results import TypedResults
 from evalbatch.analysis.database.views import VIEWS, has_view, view_sql
 from evalbatch.errors import EvalbatchError, choices_hint
 from evalbatch.store.manifest import StoredRun
@@ -102,6 +103,8 @@ class Database:
 
     def relation(self, sql: str, nested_as_json: bool = False) -> duckdb.DuckDBPyRelation:
         with self._ready_for(sql):
+            if "results" in self._defined:
+                sql = TypedResults(self.connection).query(sql)
             # Never committed, so a table that the SQL makes is gone for the next query.
             self.connection.execute("begin")
             relation = self.connection.sql(sql)

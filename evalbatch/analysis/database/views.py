@@ -22,10 +22,12 @@ from evalbatch.analysis.database.tables import (
 )
 from evalbatch.analysis.database.timeline import as_of
 from evalbatch.scoring.names import fields_column
+from evalbatch.sources.files.cells import COMMA_NUMBER
+from evalbatch.store.columns import SPELLED_TYPES, KeptColumn
 from evalbatch.store.manifest import METRICS, TALLIES, StoredRun
 from evalbatch.store.parts import scan
 from evalbatch.suite.model import StoreLevel
-from evalbatch.values.duck import quote_name, quote_text
+from evalbatch.values.duck import quote_name, quote_text, unquoted
 from evalbatch.words import first_few
 
 log = logging.getLogger("evalbatch")
@@ -104,22 +106,48 @@ class _KeptColumns:
         for run in self.runs:
             for column in run.manifest.columns:
                 if (dtype := self._schemas[id(run)][column.stored_as]) != pl.Null:
-                    types[column.stored_as].add((dtype, column.encoding == "nested"))
+                    types[column.stored_as].add(
+                        (SPELLED_TYPES.get(column.spelled or "", dtype), column.encoding == "nested")
+                    )
         return types
 
     def of(self, run: StoredRun) -> dict[str, str]:
         """SQL for each of the run's kept columns."""
         kept = {}
         for column in run.manifest.columns:
-            name, sql = column.stored_as, quote_name(column.stored_as)
+            name, sql = column.stored_as, _plain_value(column, self._schemas[id(run)][column.stored_as])
             own, types = self._schemas[id(run)][name], self._types[name]
             if own == pl.Null:
                 kept[name] = "null" if types else "null::varchar"
             elif len(types) > 1 and not all(dtype.is_numeric() for dtype, _ in types):
                 kept[name] = f"to_json({sql})::varchar" if own.is_nested() else f"{sql}::varchar"
+            elif column.spelled:
+                kept[name] = _as_spelled(sql, column.spelled)
             else:
                 kept[name] = f"{sql}::json" if column.encoding == "nested" else sql
         return kept
+
+
+def _plain_value(column: KeptColumn, dtype: pl.DataType) -> str:
+    """SQL for a stored value as a check saw it: NaN is null, text has no quotes, and a decimal comma is a point."""
+    value = quote_name(column.stored_as)
+    if column.encoding == "mixed":
+        return unquoted(value)
+    if column.decimal_comma:
+        with_point = f"replace(replace({value}, '.', ''), ',', '.')"
+        return f"if(regexp_matches({value}, {quote_text(COMMA_NUMBER)}), {with_point}, {value})"
+    return f"nullif({value}, 'nan')" if dtype.is_float() else value
+
+
+def _as_spelled(cells: str, kind: str) -> str:
+    if kind.endswith("[]"):
+        return f"{cells}::json::{kind}"
+    return f"nullif(try_cast({cells} as double), 'nan')" if kind == "double" else f"try_cast(trim({cells}) as {kind})"
+
+
+def results_where(run: StoredRun, condition: str, more: list[str]) -> str:
+    """The view `results` with `more` columns. Those, and the condition, are SQL over the columns as they are stored."""
+    return f"{_RunViews(run, run.name, _KeptColumns([run])).results(more)} where {condition}"
 
 
 class _RunViews:
@@ -143,12 +171,12 @@ class _RunViews:
                 columns.append(f"{kept.get(column, quote_name(column))} as {quote_name(name)}")
         return ", ".join(columns)
 
-    def results(self) -> str:
+    def results(self, more: Sequence[str] = ()) -> str:
         columns = [quote_name(name) for name in self.manifest.result_columns()]
         for name, sql in self.columns.of(self.run).items():
             is_taken = name.lower() in self.columns.result_names
             columns.append(f"{sql} as {quote_name(f'input_{name}' if is_taken else name)}")
-        return f"select {', '.join(columns)}, {self.as_run} from {self.stored}"
+        return f"select {', '.join([*columns, self.as_run, *more])} from {self.stored}"
 
     def verdicts(self) -> str:
         names = [rule.name for rule in self.manifest.rules]
@@ -182,7 +210,7 @@ class _RunViews:
     def metrics(self) -> str:
         if not self.manifest.metrics:
             return _no_rows(metric="varchar", segment="varchar", value="varchar", figure="double")
-        return f"select {self.as_run}, * from {figures_table(self.run, METRICS)}"
+        return f"select {self.as_run}, metric, segment, value, figure from {figures_table(self.run, METRICS)}"
 
     def failed_rules(self) -> str:
         names = ", ".join(

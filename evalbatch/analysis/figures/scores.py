@@ -11,7 +11,7 @@ import polars as pl
 from evalbatch.analysis.database.connection import Database
 from evalbatch.analysis.database.tables import CASE, READABLE, results_table, verdict_of
 from evalbatch.analysis.figures.counting import count_tallies
-from evalbatch.analysis.figures.metrics import METRIC_COLUMNS, compute_metrics
+from evalbatch.analysis.figures.metrics import METRIC_COLUMNS, compute_metrics, metric_evidence
 from evalbatch.analysis.figures.tallies import segment_value
 from evalbatch.analysis.statistics.clusters import any_id_repeats
 from evalbatch.analysis.statistics.rates import RATE_COLUMNS, Rate
@@ -65,6 +65,13 @@ class Scores:
     def figures(self, metric: str, segment: str | None) -> pl.DataFrame:
         of_metric = pl.col("metric").str.to_lowercase() == metric.lower()
         return self.metrics.filter(_in_segment(segment), of_metric).select("value", "figure").collect()
+
+    def scarce_columns(self, metric: str, segment: str | None) -> pl.DataFrame:
+        """For each `value` whose rows mostly lack a column that the metric needs, the scarcest such column."""
+        of_metric = pl.col("metric").str.to_lowercase() == metric.lower()
+        evidence = metric_evidence(self.metrics.filter(_in_segment(segment), of_metric))
+        scarce = evidence.filter(~pl.col("optional"), pl.col("values") * 2 < pl.col("rows")).sort("values", "column")
+        return scarce.unique("value", keep="first").select("value", scarce=pl.struct("column", "values", "rows"))
 
 
 def _in_segment(segment: str | None) -> pl.Expr:

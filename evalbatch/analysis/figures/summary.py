@@ -18,7 +18,7 @@ from evalbatch.analysis.explain.findings import Finding
 from evalbatch.analysis.explain.gates import gate_findings
 from evalbatch.analysis.figures.correctors import corrector_figures
 from evalbatch.analysis.figures.counting import count_tallies
-from evalbatch.analysis.figures.metrics import compute_metrics
+from evalbatch.analysis.figures.metrics import compute_metrics, values_counted
 from evalbatch.analysis.figures.repeats import Repeats, repeat_figures
 from evalbatch.analysis.figures.tallies import column_named
 from evalbatch.analysis.report.history import history_of
@@ -94,6 +94,7 @@ class Summary(Counts):
     clustered: bool
     rules: list[RuleSummary]
     metrics: dict[str, float | None]
+    metric_values: dict[str, dict[str, int]]  # for each input column that a metric names, the rows with a value
     segments: list[Segment]
     findings: list[Finding]  # in the segments
     repeats: Repeats | None
@@ -142,6 +143,7 @@ def summarise(
             clustered=manifest.cases_repeat,
             rules=[_rule_summary(rule, overall.get(rule.name, {})) for rule in manifest.rules],
             metrics={row["metric"]: row["figure"] for row in metrics},
+            metric_values=values_counted(run),
             segments=[_segment(database, name, bool(metrics), also) for name in segments],
             findings=in_segments(run, segments, masker, _MOST_FINDINGS, tallies) if masker and segments else [],
             repeats=_repeats(database, run),

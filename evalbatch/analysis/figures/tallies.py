@@ -9,7 +9,7 @@ import pyarrow.parquet
 from evalbatch.errors import EvalbatchError, choices_hint
 from evalbatch.store.files import replacing
 from evalbatch.store.manifest import Manifest
-from evalbatch.values.duck import quote_name
+from evalbatch.values.duck import quote_name, unquoted
 
 # A null `rule` is whole rows, and a null `segment` is all rows.
 TALLY_COLUMNS = pl.Schema(
@@ -28,7 +28,7 @@ def segment_value(manifest: Manifest, column: str, held_in: str | None = None) -
     value = held_in or quote_name(column)
     text, whole_number = f"{value}::varchar", rf"regexp_replace({value}::varchar, '^(-?\d+)\.0$', '\1')"
     if any(each.stored_as == column and each.encoding == "mixed" for each in manifest.columns):
-        return f"""if(starts_with({text}, '"') and json_valid({text}), {text} ->> '$', {whole_number})"""
+        return unquoted(whole_number)
     return f"if(typeof({value}) in ('DOUBLE', 'FLOAT'), {whole_number}, {text})"
 
 

@@ -103,7 +103,9 @@ class _GateCheck:
         if holds and self.gate.limits_change and self.baseline and self.baseline.changed:
             holds = None
         result = self.result(holds, *findings)
-        result.figure, result.limit, result.baseline = (None if each is None else float(each) for each in measured)
+        # The last digits of a sum depend on the order of its terms.
+        rounded = (None if each is None else float(f"{float(each):.13g}") for each in measured)
+        result.figure, result.limit, result.baseline = rounded
         return result
 
     def result(self, holds: bool | None, *findings: str) -> GateResult:
@@ -131,6 +133,7 @@ class _MetricGate(_GateCheck):
         table = self.without_small_values(table)
         if table.is_empty():
             return self.result(False, "no rows to look at")
+        table = table.join(self.scores.scarce_columns(metric, gate.by), "value", "left", nulls_equal=True)
         if self.baseline and gate.limits_change:
             table = table.join(self.baseline.figures(metric, gate.by), "value", "left", nulls_equal=True)
         else:
@@ -138,7 +141,7 @@ class _MetricGate(_GateCheck):
         if gate.limits_change:
             self.note_unchecked_changes(table, "base_figure")
             has_more_to_check = (gate.min, gate.max) != (None, None) or table["figure"].has_nulls()
-            if not (has_more_to_check or table["base_figure"].count()):
+            if not (has_more_to_check or table["scarce"].count() or table["base_figure"].count()):
                 return self.result(None)
 
         now, before = pl.col("figure"), pl.col("base_figure")
@@ -150,7 +153,7 @@ class _MetricGate(_GateCheck):
             meets_max_drop=_at_most(before, now + drop),
             max_rise=rise,
             max_drop=drop,
-        ).with_columns(holds=pl.all_horizontal("^meets_.*$") & now.is_not_null())
+        ).with_columns(holds=pl.all_horizontal("^meets_.*$") & now.is_not_null() & pl.col("scarce").is_null())
         if gate.min is None and gate.max is None:
             moved = pl.max_horizontal((now - before) / rise, (before - now) / drop).fill_nan(0)
             return self.decide(table.sort(moved, "value", descending=[True, False], nulls_last=True), "nearest")
@@ -158,6 +161,9 @@ class _MetricGate(_GateCheck):
         return self.decide(table.sort(now, "value", descending=[has_max, False]), "highest" if has_max else "lowest")
 
     def describe(self, row: Row) -> str:
+        if scarce := row["scarce"]:
+            counted = f"only {scarce['values']:,} of {scarce['rows']:,} rows have a value in {scarce['column']}"
+            return f"{counted} (if that is as expected, list it in `input.optional`)"
         if row["figure"] is None:
             return "the metric has no figure"
         short = figure(row["figure"])

@@ -20,7 +20,7 @@ _MAX_COLUMNS = 2**14  # as in Excel
 _GROWTH = 4
 _CELL_BYTES = 8
 _MAX_PIECE_ROWS = 2**16
-_COMMA_NUMBER = r"^\s*[+-]?(?:[0-9]+|[0-9]{1,3}(?:\.[0-9]{3})+),[0-9]+(?:[eE][+-]?[0-9]{1,2})?\s*$"
+COMMA_NUMBER = r"^\s*[+-]?(?:[0-9]+|[0-9]{1,3}(?:\.[0-9]{3})+),[0-9]+(?:[eE][+-]?[0-9]{1,2})?\s*$"
 
 Cells = Sequence[str | None]
 
@@ -80,7 +80,7 @@ def with_decimal_commas(piece: Columns) -> Columns:
     columns = {}
     for name, series in piece.columns.items():
         cells = Values.of(series)
-        rows = cells.text.str.contains(_COMMA_NUMBER).arg_true()
+        rows = cells.text.str.contains(COMMA_NUMBER).arg_true()
         columns[name] = cells.patched(rows, Values.all_of(Kind.COMMA_CELL, cells.text.gather(rows))).pack()
     return replace(piece, columns=columns)
 

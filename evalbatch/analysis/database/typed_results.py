@@ -1,0 +1,175 @@
+"""Gives the values in a user's query the meaning that they have in a check.
+
+Left alone, DuckDB compares `meta.sdk` as JSON, puts the texts `10` and `9` in the wrong order, reads the text `NaN` as
+the largest number, and has no average for a column of nulls. Its own parse tree shows where that would happen.
+"""
+
+from collections.abc import Callable
+from functools import cache
+
+import duckdb
+
+from evalbatch.suite.model import RESULT_COLUMNS
+from evalbatch.values import exact
+from evalbatch.values.duck import quote_name, quote_text
+from evalbatch.values.sql_trees import Node, nodes, parse_expression, parse_query, rewritten, sql_of
+
+Member = tuple[str, ...]  # a column of the results, and the keys inside it
+
+_ORDERINGS = {
+    **{"COMPARE_LESSTHAN": "<", "COMPARE_LESSTHANOREQUALTO": "<="},
+    **{"COMPARE_GREATERTHAN": ">", "COMPARE_GREATERTHANOREQUALTO": ">="},
+}
+_UNORDERED = "it puts values in order that are not both numbers, both ISO times or both words; cast them"
+_NUMBER = "nullif(try_cast({0}::varchar as double), 'nan')"
+_TIME = "if(regexp_matches({0}::varchar, '^\\d{{4}}-\\d\\d-\\d\\d'), try_cast({0}::varchar as timestamptz), null)"
+_FORM = "regexp_replace({0}::varchar, '\\d', '0', 'g')"
+_IS_WORD = "regexp_matches({0}::varchar, '^\\pL') and lower({0}::varchar) not in ('n/a', 'na', 'nan', 'null', 'none')"
+# The type in SQL for the types that a member has in JSON.
+_MEMBER_TYPES = {"bigint": {"BIGINT", "UBIGINT"}, "double": {"BIGINT", "UBIGINT", "DOUBLE"}, "boolean": {"BOOLEAN"}}
+
+
+class TypedResults:
+    """For queries over a connection's view `results`. A member that the rows `may_lack` is null if none has it."""
+
+    def __init__(
+        self, connection: duckdb.DuckDBPyConnection, may_lack: Callable[[Member], bool] = lambda _: False
+    ) -> None:
+        self._connection, self._may_lack = connection, may_lack
+        results = connection.sql("from results")
+        self._types = {name.lower(): kind for name, kind in zip(results.columns, results.types, strict=True)}
+        self._json_types = cache(self._find_json_types)
+
+    def query(self, sql: str) -> str:
+        """A query that needs no change, or is no SELECT, stays as it was written."""
+        tree = parse_query(sql)
+        if tree["error"] or len(tree["statements"]) != 1:
+            return sql
+        return self._typed_sql(sql, tree)
+
+    def expression(self, sql: str) -> str:
+        return self._typed_sql(sql, parse_expression(f"(\n{sql}\n)"))
+
+    def _typed_sql(self, sql: str, tree: Node) -> str:
+        # A name that the query gives to something else is not the column's.
+        own = {name.lower() for node in nodes(tree) for name in _names_given(node)}
+        typed = rewritten(tree, lambda node, place: self._typed(node, place, own))
+        return sql if typed == tree else sql_of(typed)
+
+    def member_of(self, node: Node) -> Member | None:
+        """What `latency`, `results.meta.sdk` or `meta->>'sdk'` names."""
+        if node.get("function_name") in ("->", "->>"):
+            inside, key = (argument["expression"] for argument in node["arguments"])
+            outer, text = self.member_of(inside), key.get("literal", {}).get("text", "")
+            is_keys = _is_written_text(key) and not text.startswith("/") and "[" not in text
+            keys = text.removeprefix("$.").split(".") if text.startswith("$.") else [text]
+            return (*outer, *keys) if outer and is_keys else None
+        names: list[str] = node.get("column_names", []) if node.get("class") == "COLUMN_REF" else []
+        start = next((at for at, name in enumerate(names[:2]) if name.lower() in self._types), None)
+        return None if start is None else (names[start].lower(), *names[start + 1 :])
+
+    def has(self, member: Member) -> bool:
+        """Whether some row has it, if only as a null."""
+        column, *keys = member
+        kind = self._types[column]
+        while keys and kind.id == "struct":
+            inner = {name.lower(): each for name, each in kind.children if isinstance(each, type(kind))}
+            if (key := keys.pop(0).lower()) not in inner:
+                return False
+            kind = inner[key]
+        return not keys or bool(self._json_types(member))
+
+    def value_sql(self, member: Member) -> str:
+        """Null where the row has no value."""
+        return _text_at(quote_name(member[0]), member) if member[1:] else quote_name(member[0])
+
+    def _typed(self, node: Node, place: tuple[str, ...], own: set[str]) -> Node:
+        def is_text(each: Node) -> bool:
+            member = self.member_of(each)
+            return bool(member and member[0] not in {*own, *RESULT_COLUMNS} and self._holds_text(member[0]))
+
+        kind = node.get("class")
+        if kind == "COLUMN_REF" and (member := self.member_of(node)) and member[0] not in own:
+            return self._typed_name(node, member, is_operand=not {"arguments", "left", "right"}.isdisjoint(place[-2:]))
+        if (
+            kind == "CAST"
+            and "DOUBLE" in _cast_type(node).replace("FLOAT", "DOUBLE")
+            and any(map(is_text, nodes(node)))
+        ):
+            return parse_expression("""nullif("$0", 'nan')""", node)
+        # The condition of an ASOF join must stay a plain comparison.
+        if "condition" in place or not (kind == "BETWEEN" or node.get("type") in _ORDERINGS):
+            return node
+        if not any(map(is_text, nodes(node))):
+            return node
+        if kind == "BETWEEN":
+            limits = _in_order(node["input"], ">=", node["lower"]), _in_order(node["input"], "<=", node["upper"])
+            return parse_expression('"$0" and "$1"', *limits)
+        return _in_order(node["left"], _ORDERINGS[node["type"]], node["right"])
+
+    def _holds_text(self, column: str) -> bool:
+        return str(self._types[column]) in ("VARCHAR", "JSON")
+
+    def _typed_name(self, node: Node, member: Member, is_operand: bool) -> Node:
+        if self._may_lack(member) and not self.has(member):
+            return parse_expression("null")
+        if not self._holds_text(member[0]):
+            return node
+        if len(member) == 1:
+            some_value = f"select 1 from results where {quote_name(member[0])} is not null limit 1"
+            is_null = is_operand and member[0] not in RESULT_COLUMNS and not self._connection.sql(some_value).fetchall()
+            return parse_expression("null") if is_null else node
+        found = self._json_types(member) - {"NULL"}
+        if not found:
+            return parse_expression("null" if is_operand else "null::varchar")
+        column = node | {"column_names": node["column_names"][: 1 - len(member)], "alias": ""}
+        kind = "json" if found <= {"ARRAY", "OBJECT"} else "varchar"
+        kind = next((name for name, types in _MEMBER_TYPES.items() if found <= types), kind)
+        return parse_expression(f"""({_text_at('"$0"', member)})::{kind}""", column)
+
+    def _find_json_types(self, member: Member) -> set[str]:
+        kind = f"json_type(try_cast({quote_name(member[0])} as json), {_json_path(member)})"
+        return {found for (found,) in self._connection.sql(f"select distinct {kind} from results").fetchall() if found}
+
+
+def _json_path(member: Member) -> str:
+    return quote_text("$" + "".join(f".{exact.dump(key)}" for key in member[1:]))
+
+
+def _text_at(column: str, member: Member) -> str:
+    return f"json_extract_string(try_cast({column} as json), {_json_path(member)})"
+
+
+def _names_given(node: Node) -> list[str]:
+    names = [node.get("alias", ""), *node.get("column_name_alias", ()), *node.get("aliases", ())]
+    variables = nodes(node["lhs"]) if node.get("class") == "LAMBDA" else ()
+    return names + [name for each in variables for name in each.get("column_names", ())]
+
+
+def _is_written_text(node: Node) -> bool:
+    return bool(node.get("class") == "CONSTANT" and node["literal"]["kind"] == "STRING")
+
+
+def _cast_type(node: Node) -> str:
+    return sql_of(node).rpartition(" AS ")[2].upper().strip('")') if node.get("class") == "CAST" else ""
+
+
+def _in_order(left: Node, sign: str, right: Node) -> Node:
+    """Two texts are compared as numbers if both are, or as times. DuckDB drops the branch that the types rule out."""
+    plainly = f'"$0" {sign} "$1"'
+    if any(_cast_type(side) or (side["class"] == "CONSTANT" and not _is_written_text(side)) for side in (left, right)):
+        return parse_expression(plainly, left, right)
+
+    def both(template: str, joined_by: str) -> str:
+        return f"""({template.format('"$0"')}) {joined_by} ({template.format('"$1"')})"""
+
+    as_text = plainly
+    if not (_is_written_text(left) or _is_written_text(right)):
+        has_digits = """regexp_matches("$0"::varchar, '\\d')"""
+        cannot = (
+            f"not ({both(_IS_WORD, 'and')} or {both(_FORM, '=')} and {has_digits}) and {both('{0} is not null', 'and')}"
+        )
+        as_text = f"if({cannot}, error({quote_text(_UNORDERED)}), {plainly})"
+    are_text = both("typeof({0}) = 'VARCHAR'", "and")
+    typed = f"coalesce({both(_NUMBER, sign)}, {both(_TIME, sign)}, {as_text})"
+    return parse_expression(f"case when {are_text} then {typed} else {plainly} end", left, right)
