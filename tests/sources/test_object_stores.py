@@ -18,7 +18,7 @@ import polars as pl
 import pytest
 
 import evalbatch
-from evalbatch.sources.files import finding, object_stores
+from evalbatch.sources.files import finding, input_file, object_stores
 from evalbatch.sources.files.content_hashes import content_hash, grown_files
 from evalbatch.sources.files.finding import find_files
 from evalbatch.sources.files.slices import plan_tasks, read_task
@@ -131,6 +131,23 @@ def test_folders_globs_and_files(store):
     assert labels(store, "day=1/a.jsonl") == labels(store, "day=[!2]/") == ["day=1/a.jsonl"]
     with pytest.raises(evalbatch.InputError, match=f"No input file at {store.url}/day"):
         labels(store, "day")
+
+
+@pytest.mark.parametrize("bucket", [s3], indirect=True)
+def test_each_object_is_downloaded_once(store, monkeypatch):
+    lines, parquet = write_jsonl("log.jsonl", RECORDS).read_bytes(), io.BytesIO()
+    pl.DataFrame(RECORDS).write_parquet(parquet, row_group_size=300)
+    objects = {"a.jsonl": lines, "b.parquet": parquet.getvalue(), "c.json": b"[]", "d.jsonl": lines}
+    for key, body in objects.items():
+        store.put(key, body)
+    fetched, read_range = [], input_file.read_range
+    monkeypatch.setattr(input_file, "read_range", lambda *place: fetched.append(read_range(*place)) or fetched[-1])
+    monkeypatch.setattr("tempfile.tempdir", str(Path.cwd()))
+    assert evalbatch.run(SUITE, store.url, batch_bytes=10_000).summary().rows == 2000
+    assert sorted(fetched) == sorted(objects.values())
+    assert not list(Path().glob(".evalbatch-*"))
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=0))
+    assert evalbatch.run(SUITE, store.url, batch_bytes=10_000).summary().rows == 2000
 
 
 def test_odd_keys(store):
