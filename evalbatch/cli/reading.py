@@ -90,6 +90,9 @@ def sql(
     out: Annotated[
         str | None, typer.Option(metavar="FILE", help="Write to a .parquet, .csv, .json or .jsonl file.")
     ] = None,
+    escape: Annotated[
+        bool, typer.Option(help="In CSV, put an apostrophe before text that a spreadsheet would run as a formula.")
+    ] = True,
 ) -> None:
     """Query the views: results, verdicts, failures, runs, rejects, tallies and others.
 
@@ -100,7 +103,7 @@ def sql(
 
     query = _read_stdin() if query == "-" else query
     if out:
-        export(query, runs, out=out, form=form)
+        export(query, runs, out=out, form=form, escape=escape)
         note(f"Wrote {out}.")
     elif form in (None, Format.table):
         rows = first_rows(query, runs, _TABLE_ROWS + 1)
@@ -108,7 +111,7 @@ def sql(
         if rows.height > _TABLE_ROWS:
             note(f"These are the first {_TABLE_ROWS} rows. For all of them, add --format csv or --out FILE.")
     else:
-        print_to(sys.stdout.buffer, query, runs, str(form))
+        print_to(sys.stdout.buffer, query, runs, str(form), escape)
 
 
 def _read_stdin() -> str:

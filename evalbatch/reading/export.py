@@ -18,8 +18,8 @@ from evalbatch.store.workspace import refuse_to_damage
 _FORMS = {".parquet": "parquet", ".csv": "csv", ".json": "json", ".jsonl": "jsonl", ".ndjson": "jsonl"}
 
 
-def export(query: str, runs: Runs = None, *, out: StrPath, form: str | None = None) -> None:
-    """The file appears only once it is whole."""
+def export(query: str, runs: Runs = None, *, out: StrPath, form: str | None = None, escape: bool = True) -> None:
+    """The file appears only once it is whole. `escape` keeps a spreadsheet from running CSV text as a formula."""
     path = address_of(out)
     if (form := form or _FORMS.get(Path(path).suffix.lower())) not in _FORMS.values():
         raise EvalbatchError(
@@ -28,14 +28,14 @@ def export(query: str, runs: Runs = None, *, out: StrPath, form: str | None = No
     stored = open_runs(runs)
     refuse_to_damage(path, stored)
     with replacing(path) as temporary, temporary.open("wb") as sink:
-        _write(sink, query, stored, str(form))
+        _write(sink, query, stored, str(form), escape)
 
 
-def print_to(sink: IO[bytes], query: str, runs: Runs, form: str) -> None:
-    _write(sink, query, open_runs(runs), form)
+def print_to(sink: IO[bytes], query: str, runs: Runs, form: str, escape: bool) -> None:
+    _write(sink, query, open_runs(runs), form, escape)
 
 
-def _write(sink: IO[bytes], query: str, runs: list[StoredRun], form: str) -> None:
+def _write(sink: IO[bytes], query: str, runs: list[StoredRun], form: str, escape: bool) -> None:
     if form == "parquet" and sink.isatty():
         raise EvalbatchError("Parquet is not for the terminal. Add --out FILE.")
     with Database(runs, bounded=False) as database:
@@ -43,7 +43,7 @@ def _write(sink: IO[bytes], query: str, runs: list[StoredRun], form: str) -> Non
         json_columns = [
             name for name, kind in zip(relation.columns, relation.types, strict=True) if str(kind) == "JSON"
         ]
-        write_table(database.batches(relation), form, sink, json_columns)
+        write_table(database.batches(relation), form, sink, json_columns, escape)
 
 
 def first_rows(query: str, runs: Runs, count: int) -> pl.DataFrame:

@@ -19,11 +19,13 @@ def _json_lines(frame: pl.DataFrame, json_columns: Collection[str]) -> pl.Series
     )
 
 
-def write_table(batches: Iterable[pl.DataFrame], form: str, sink: IO[bytes], json_columns: Collection[str]) -> None:
+def write_table(
+    batches: Iterable[pl.DataFrame], form: str, sink: IO[bytes], json_columns: Collection[str], escape: bool
+) -> None:
     if form == "parquet":
         _write_parquet(batches, sink)
     elif form == "csv":
-        texts = (csv_text(batch, header=place == 0) for place, batch in enumerate(batches))
+        texts = (csv_text(batch, header=place == 0, escape=escape) for place, batch in enumerate(batches))
         # A terminal acts on control characters. A file or a pipe gets the data as it is.
         sink.writelines((visible(text, keep="\n") if sink.isatty() else text).encode() for text in texts)
     elif form == "jsonl":

@@ -18,13 +18,15 @@ def unguard_formula(text: str) -> str:
     return text[1:] if re.match(f"'{_FORMULA}", text) else text
 
 
-def csv_text(frame: pl.DataFrame, header: bool = True) -> str:
+def csv_text(frame: pl.DataFrame, header: bool = True, escape: bool = True) -> str:
+    guarded = _guard_formulas if escape else pl.Series.clone
+
     def cells(series: pl.Series) -> pl.Series:
         if series.dtype.is_numeric() or series.dtype in (pl.Boolean, pl.Null):
             return series
-        return _guard_formulas(Values.of(series).text)
+        return guarded(Values.of(series).text)
 
-    names = _guard_formulas(pl.Series(frame.columns, dtype=pl.String))
+    names = guarded(pl.Series(frame.columns, dtype=pl.String))
     return pl.DataFrame([cells(series).alias(name) for series, name in zip(frame, names, strict=True)]).write_csv(
         include_header=header
     )

@@ -105,6 +105,7 @@ def test_strangers_text_stays_text(cli):
         csv.reader(io.StringIO(cli("sql", "select id, -1 from results where id = '=1+1'", "--format", "csv").out))
     )
     assert rows == [["id", "'-1"], ["'=1+1", "-1"]]
+    assert cli("sql", "select '-a' as \"=\"", "--format", "csv", "--no-escape").out == "=\n-a\n"
 
 
 def test_a_progress_bar_only_on_a_terminal():
