@@ -12,8 +12,8 @@ from evalbatch.checks.base.check_input import CheckInput
 from evalbatch.checks.base.quoting import shown
 from evalbatch.checks.base.result import Result
 from evalbatch.checks.base.value_check import ValueCheck
+from evalbatch.checks.grounded import claims
 from evalbatch.options import NOT_EMPTY, ONE_OR_MORE, Column, RowValue, problem_at
-from evalbatch.text import claims
 from evalbatch.text.matches import regex_problem
 from evalbatch.text.number_claims import claimed_numbers, source_numbers
 from evalbatch.text.phrase_search import find_word, searchable, tidied

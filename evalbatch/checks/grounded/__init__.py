@@ -1,0 +1,3 @@
+from evalbatch.checks.grounded.check import Grounded
+
+__all__ = ["Grounded"]
