@@ -3,9 +3,10 @@
 import polars as pl
 
 from evalbatch.text.matches import matches
-from evalbatch.text.numbers import NUMBER, numbers_in, numbers_in_context
+from evalbatch.text.numbers import NUMBER, numbers_in
 from evalbatch.values.column import TEXT
 
+_IN_NAME = pl.col("in_name")
 # What may stand between the announcement and the number: markup, a sign of money, a hedge, or `x =`.
 _LEAD_IN = "|".join(
     [
@@ -47,7 +48,7 @@ _FORMULA = (
 )
 # After these, a number is not what the text gives as its result.
 _DENIED = r"(?-u:\b)(?:not|n't)[*_ ]+$"
-_IN_A_NAME = r"\p{Lu}\p{L}*-$"
+_AFTER_A_NAME = r"\p{Lu}\p{L}*-$"
 _IN_A_LARGER_VALUE = r"(?:±|\\pm|\+/-?|(?:is|:) minus|分[之の]) ?$"
 # Between two numbers, these make the second the smaller part of one measure, as in 5'11" or 2 hours 30 minutes.
 _LARGER_UNIT = r"^(?:['′’]| ?(?:hours?|hrs?|h|feet|foot|ft)(?: and)?) ?$"
@@ -80,11 +81,13 @@ def answers(texts: pl.Series) -> pl.DataFrame:
         stated = _last_stated(rows, opening, content)
         parts.append(stated)
         rows = rows.join(stated, on="row", how="anti")
-    parts.append(rows.with_columns(offset=pl.lit(0, pl.Int64), is_vague=False))
+    # A box that was left empty says that there is no answer, so the last number must not stand in for one.
+    unstated = pl.when(~TEXT.str.contains(rf"{_BOX}\s*\}}")).then(TEXT)
+    parts.append(rows.with_columns(text=unstated, offset=pl.lit(0, pl.Int64), is_vague=False))
     part = pl.concat(parts).sort("row")
-    numbers, before = numbers_in_context(part["text"]), pl.col("before")
+    numbers, before = numbers_in(part["text"]).filter(~_IN_NAME), pl.col("before")
     # The 40 of "42, not 40" and the 4 of GPT-4 give way to any other number.
-    is_aside = before.str.contains(f"{_DENIED}|{_IN_A_NAME}")
+    is_aside = before.str.contains(f"{_DENIED}|{_AFTER_A_NAME}")
     last = pl.concat([numbers.filter(is_aside), numbers.filter(~is_aside)]).unique("row", keep="last")
     stands_alone = ~before.str.contains(f"{_DENIED}|{_IN_A_LARGER_VALUE}")
     stands_alone &= ~(before.str.contains(_LARGER_UNIT) & (pl.col("start") > before.str.len_chars()))
@@ -116,7 +119,7 @@ def _last_stated(rows: pl.DataFrame, opening: str, content: str) -> pl.DataFrame
     explains = (explanation != TEXT) & explanation.str.contains(r"^[\s,.*$]*(?:\(|\\text\{)? ?\p{L}{2}")
     statement = pl.when(explains).then(TEXT.str.strip_suffix(explanation)).otherwise(TEXT)
     found = found.select_seq("row", text=statement, offset=pl.col("end") - TEXT.str.len_chars())
-    numbers = numbers_in(found["text"])["row"]
+    numbers = numbers_in(found["text"]).filter(~_IN_NAME)["row"]
     has_several = pl.int_range(pl.len(), dtype=pl.UInt32).is_in(numbers.filter(numbers.is_duplicated()).implode())
     is_sentence = TEXT.str.contains(r"^[\s*]*\p{L}{2}")
     is_formula = TEXT.str.contains(_FORMULA) & (opening == _BOX)

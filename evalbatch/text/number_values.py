@@ -13,16 +13,35 @@ SCALES = {
     "mio": 6, "mrd": 9,
     "тыс": 3, "млн": 6, "млрд": 9, "हज़ार": 3, "हजार": 3, "लाख": 5, "करोड़": 7, "ألف": 3, "مليون": 6,
     "百": 2, "千": 3, "万": 4, "萬": 4, "亿": 8, "億": 8, "兆": 12, "백": 2, "천": 3, "만": 4, "억": 8,
-    "k": 3, "m": 6, "b": 9, "bn": 9,
+    "k": 3, "m": 6, "mn": 6, "b": 9, "bn": 9, "t": 12, "tn": 12,
 }  # fmt: skip
 _LONGEST = 400
+
+_UP_TO_19 = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen
+    seventeen eighteen nineteen"""
+_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
+_COUNTS = dict(zip(f"{_UP_TO_19} {_TENS}".split(), [*range(20), *range(20, 100, 10)], strict=True))
+_IRREGULAR = {1: "first", 2: "second", 3: "third", 5: "fifth", 8: "eighth", 9: "ninth", 12: "twelfth"}
+ORDINALS = {_IRREGULAR.get(count, re.sub("y$", "ie", word) + "th"): count for word, count in _COUNTS.items()}
+_PARTS = {"half": 2, "third": 3, "quarter": 4, "fourth": 4, "fifth": 5, "tenth": 10}
+_MULTIPLES = {"dozen": 12, "hundred": 100, "thousand": 1000, "million": 10**6, "billion": 10**9, "trillion": 10**12}
+_ANY_TENS, _ANY_MULTIPLE = _TENS.replace(" ", "|"), "|".join(_MULTIPLES)
+_BELOW_100 = f"(?:(?:{_ANY_TENS})[- ](?:{'|'.join(_UP_TO_19.split()[1:10])})|{'|'.join(_COUNTS)})"
+_SHARE = f"(?:a|one|two|three|four)[- ](?:{'|'.join(_PARTS)})s?"
+# A number in English words, such as "twenty-five", "two and a half million", "a third", "first" or "an hour".
+IN_WORDS = (
+    rf"(?i-u:\b(?:(?:half )?an? (?:minute|hour|week|month|year|decade)|noon|midnight|{_SHARE}"
+    rf"|(?:(?:{_ANY_TENS})-)?(?:{'|'.join(ORDINALS)})|twice"
+    rf"|(?:{_BELOW_100}(?: and a half)?|half)(?:(?:[- ]| a )(?:{_ANY_MULTIPLE})(?:(?: and)? {_BELOW_100})?)*"
+    rf"|a(?: (?:{_ANY_MULTIPLE})(?:(?: and)? {_BELOW_100})?)+)\b)"
+)
 
 # Applied in order, these leave digits, `,` `.` `/` `^`, a space between groups, `+` in a mixed number, and scales.
 _REWRITES = [
     (re.compile(pattern), replacement)
     for pattern, replacement in [
         (rf"[{INVISIBLE}]|\\!|\\?[$€£¥₹]\s?", ""),
-        (r"^(?:negative\s|负|負|マイナス)|[‐‑−–]", "-"),
+        (r"^(?:negative\s|负|負|マイナス)|[‐‑‒−–]", "-"),
         (r"\{,\}|٬", ","),
         (r"\{\.\}|٫", "."),
         (r"\\[,; ]|[\s'’_]", " "),
@@ -52,6 +71,10 @@ def values_of(written: str) -> list[str]:
         return []
     if written.isdecimal():
         return [str(int(written))]
+    if re.fullmatch(r"\$?[0-9]{1,15}(?:\.[0-9]{1,2})?", written):  # most prices, and far quicker
+        return [format(Decimal(written.removeprefix("$")).normalize(), "f")]
+    if re.fullmatch("[A-Za-z][A-Za-z -]*", written):
+        return [_spelled(_value_of_words(re.split("[- ]", written.lower())))]
     text = _SUPERSCRIPTS.sub(lambda power: "^" + unicodedata.normalize("NFKC", power[0]), written)
     text = _VULGAR_FRACTION.sub(lambda part: " " + unicodedata.normalize("NFKC", part[0]), text)
     text = text.translate(ascii_forms()).lower()
@@ -81,6 +104,18 @@ def _value(text: str, style: tuple[re.Pattern[str], str, str]) -> Fraction:
     if not digits.fullmatch(text):
         raise ValueError(text)
     return Fraction(text.replace(group, "").replace(point, "."))
+
+
+def _value_of_words(words: list[str]) -> Fraction:
+    if len(words) == 2 and (parts := _PARTS.get(words[1].removesuffix("s"))) and _COUNTS.get(words[0], 1) < 20:
+        return Fraction(_COUNTS.get(words[0], 1), parts)
+    counts: dict[str, int | Fraction] = {**_COUNTS, **ORDINALS, "half": Fraction(1, 2), "twice": 2}
+    total = group = Fraction(0)
+    for word in words:
+        group = (group or Fraction(1)) * _MULTIPLES[word] if word in _MULTIPLES else group + counts.get(word, 0)
+        if _MULTIPLES.get(word, 0) >= 1000:
+            total, group = total + group, Fraction(0)
+    return total + group or Fraction("zero" not in words)
 
 
 def _spelled(value: Fraction) -> str:

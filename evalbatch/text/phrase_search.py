@@ -24,7 +24,7 @@ from evalbatch.values import unicode
 from evalbatch.values.column import Values
 from evalbatch.values.series import marked, patched
 
-_NEXT_READING = "\ufdd0"  # a noncharacter, which Unicode keeps for such use
+NEXT_READING = "\ufdd0"  # a noncharacter, which Unicode keeps for such use
 # Full-width, half-width and mathematical letters and digits, and the full-width signs that go with them.
 OTHER_FORMS = r"＃-＆＋．／０-９＠Ａ-Ｚａ-ｚ\uff66-\uff9f\U0001d400-\U0001d7ff"
 _FILLERS = INVISIBLE + r"\u0640"  # Arabic's tatweel only stretches a word
@@ -81,7 +81,7 @@ def _with_reading(texts: pl.Series, needed: str, read: Callable[[pl.Series], pl.
     if rows.is_empty():
         return texts
     some = texts.gather(rows)
-    return patched(texts, rows, some + _NEXT_READING + read(some))
+    return patched(texts, rows, some + NEXT_READING + read(some))
 
 
 def _as_it_looks(texts: pl.Series) -> pl.Series:
@@ -106,9 +106,9 @@ def _evenly_spaced(texts: pl.Series) -> pl.Series:
     return texts.str.replace_many(_STRAIGHT).str.replace_all(r"\s{2,}|[^\S ]", " ")
 
 
-def find_word(text: str, phrase: str) -> int:
+def find_word(text: str, phrase: str, start: int = 0) -> int:
     """Where the phrase first stands as a whole word, or -1."""
-    at = text.find(phrase)
+    at = text.find(phrase, start)
     while at >= 0:
         end = at + len(phrase)
         if not (_joins(text[at - 1 : at], phrase[:1]) or _joins(text[end : end + 1], phrase[-1:])):

@@ -4,7 +4,7 @@ import pytest
 
 import evalbatch
 from tests.checks.test_conversations import on_turns, talk
-from tests.helpers import one_rule, reasons, run_records, verdicts
+from tests.helpers import FIXTURES, one_rule, read_jsonl, reasons, run_records, verdicts
 
 T, F = True, False
 IDS = {"pattern": r"A-\d+"}
@@ -56,6 +56,11 @@ QUOTES, URLS = {"kinds": "quotes"}, {"kinds": "urls"}
         (QUOTES, 'It says "one two".', ["one", "two"], '"one two"'),
         (QUOTES, 'It says "**no** money‑back".', "No [money-back](/terms) offer", None),
         (QUOTES, 'A 5" nail and a 7" one.', "nails", None),
+        (QUOTES, 'It says "b c … a".', "**a** b c", '"b c … a"'),
+        (QUOTES, 'It says "a – b".', "a—b", None),
+        (URLS, "https://a.test/b?id=1&utm_source=x", "https://a.test/b?utm_id=2&id=1#top", None),
+        (URLS, "https://a.test/b?id=2", "https://a.test/b?id=1", "https://a.test/b?id=2"),
+        (URLS, "https://a.test/b#end", "https://a.test/b", "https://a.test/b#end"),
         (URLS, "See [this](https://Example.com/a/).", "At https://example.com/a, now", None),
         (URLS, "See https://example.com/a", "https://example.com/about", "https://example.com/a"),
     ],
@@ -98,3 +103,53 @@ def test_only_earlier_turns_of_others_are_a_source():
     assert on_turns({**rule, "every_turn": "assistant"}, told, too_early, own_word) == [T, F, F]
     frame = talk(told, too_early, own_word, None).with_columns(reply=7)
     assert evalbatch.score(frame, one_rule(rule))["rule_r"].to_list() == [T, T, F, F]
+
+
+def booking(first, second):
+    def step(order):
+        call = {"id": f"c{order}", "function": {"name": "find_v2", "arguments": json.dumps({"order": order})}}
+        result = {"role": "tool", "tool_call_id": f"c{order}", "content": f"{order} replaces 52"}
+        return [{"role": "assistant", "tool_calls": [call]}, result]
+
+    asked, said = {"role": "user", "content": "Order 41"}, {"role": "assistant", "content": f"It is {first + 1}."}
+    return {"messages": [asked, *step(first), *step(second), said]}
+
+
+@pytest.mark.parametrize(
+    ("rule", "expected"),
+    [
+        ({"column": "tool_calls"}, [T, F, F]),
+        ({"column": "tool_calls", "field": "[*].arguments"}, [T, F, F]),
+        ({"column": "tool_calls", "field": "[1].arguments"}, [T, T, F]),
+        ({"column": "prompt"}, [F, F, F]),
+        ({"source": {"column": "messages"}}, [F, F, T]),
+    ],
+)
+def test_nothing_is_its_own_source(rule, expected):
+    suite = one_rule({"check": "grounded", "source": "conversation", **rule}, input={"format": "messages"})
+    records = [booking(41, 52), booking(52, 41), booking(41, 42)]
+    assert evalbatch.score(records, suite)["rule_r"].to_list() == expected
+
+
+@pytest.mark.parametrize("spelled", [list, json.dumps])
+def test_a_transcript_in_any_column_gives_only_the_words_of_others(spelled):
+    chat = spelled([{"role": "user", "content": "I have 5 bikes"}, {"role": "assistant", "content": "So 7 bikes"}])
+    records = [{"reply": reply, "chat": chat} for reply in ("So 5 bikes", "So 7 bikes")]
+    suite = one_rule({"check": "grounded", "source": {"column": "chat"}})
+    assert evalbatch.score(records, suite)["rule_r"].to_list() == [T, F]
+
+
+def test_portions_give_the_verdicts_of_the_whole(monkeypatch):
+    monkeypatch.setattr("evalbatch.checks.grounded.check._BYTES_AT_ONCE", 20)
+    sources = [f"It takes {days} days" for days in (1, 2, 1, 3, 2)]
+    rule = {"check": "grounded", "source": {"column": "s"}}
+    assert verdicts(rule, ["1 day", "2 days", "2 days", "none", "3 days"], s=sources) == [T, T, F, T, F]
+
+
+CASES = read_jsonl(FIXTURES / "grounding-cases.jsonl")
+
+
+@pytest.mark.parametrize("case", CASES, ids=[case["name"] for case in CASES])
+def test_case(case):
+    suite = {**one_rule(case["rule"]), "input": case.get("input", {})}
+    assert evalbatch.score([case["record"]], suite)["rule_r"].to_list() == [case["verdict"]]

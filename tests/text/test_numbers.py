@@ -60,7 +60,8 @@ ANSWERS = {
         "## Answer\nShe has 3, then 5.": "5",
     },
     "whole amounts": {
-        "It is ‑5": "-5", "10‑12": "12", "12.500 €": "12500", "12.500": "12.5", "12.50 €": "12.5", "0.125 €": "0.125",
+        "It is ‑5": "-5", "80K users": "80000", "The answer is 412M people.": "412000000", "$1.4T": "14" + "0" * 11,
+        "10‑12": "12", "12.500 €": "12500", "12.500": "12.5", "12.50 €": "12.5", "0.125 €": "0.125",
         "1,200 EUR": "1200", "2,5 Mio. Euro": "2500000", "$3 bn": "3000000000", "$5m": "5000000", "5m": "5",
         "1만 2천": "12000", "10<sup>3</sup>": None, "答えは3分の2です": None, "5'11\"": None, "'11'": "11",
         "2 hours 30 minutes": None,
@@ -86,7 +87,8 @@ def test_the_answer(kind):
 
 
 def test_every_number_with_its_place_and_values():
-    assert numbers_in(pl.Series(["é 1,200 or 3-4.50", None, "none", "at 12:30"])).rows() == [
+    found = numbers_in(pl.Series(["é 1,200 or 3-4.50", None, "none", "at 12:30"]))
+    assert found.select("row", "start", "written", "values").rows() == [
         (0, 2, "1,200", ["1200", "1.2"]),
         (0, 11, "3", ["3"]),
         (0, 13, "4.50", ["4.5"]),

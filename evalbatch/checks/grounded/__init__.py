@@ -1,3 +1,3 @@
-from evalbatch.checks.grounded.check import Grounded
+"""The `grounded` check. Importing it makes it known."""
 
-__all__ = ["Grounded"]
+from evalbatch.checks.grounded import check  # noqa: F401

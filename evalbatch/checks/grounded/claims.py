@@ -3,6 +3,7 @@
 Each function gives a row for each: the text's `row`, its `start`, how it is `written`, and the `key` to compare it by.
 """
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,24 +11,35 @@ import polars as pl
 
 from evalbatch.text.markup import without_html, without_markdown
 from evalbatch.text.matches import matches
-from evalbatch.text.phrase_search import tidied_phrases
+from evalbatch.text.phrase_search import NEXT_READING, find_word, searchable, tidied, tidied_phrases
 from evalbatch.text.scripts import TOUCHING
 from evalbatch.text.urls import urls_in
 from evalbatch.values import exact, unicode
+from evalbatch.values.column import Values
 from evalbatch.values.series import patched
 
 _WRITTEN, _KEY = pl.col("written"), pl.col("key")
+_FEW = 20
 _COLUMNS = ("row", "start", "written", "key")
 _WORD = rf"[\p{{L}}\p{{N}}_--{TOUCHING}]"
 # A straight quote after a digit stands for inches.
-_QUOTATION = r'[0-9]"|"[^"]+"|[“„][^“”„]+[”“]|«[^«»]+»|「[^「」]+」|『[^『』]+』'
+_QUOTATION = r'[0-9]"|["“„][^"“”„]+["”“]|«[^«»]+»|「[^「」]+」|『[^『』]+』'
+_TRACKING = r"(?:utm_\w+|gclid|fbclid|msclkid)=[^&#]*&?"
+_OWN_ROLES = ("assistant", "model", "ai", "gpt")
+_ROLE_KEYS = ("role", "from", "type")
+# A message of the model's own, in JSON.
+SPEAKER = rf'"(?:{"|".join(_ROLE_KEYS)})\\*": ?\\*"(?:{"|".join(_OWN_ROLES)})\\*"'
+_CSV_HEADER = r'(?m)^[\w"][\w "-]*(?:,[^\W\d][\w "-]*|,"[^"\n]*")+\r?\n'
 
 
-def urls(texts: pl.Series) -> pl.DataFrame:
-    """The scheme and the host ignore case, and a final slash makes no difference."""
+def urls(texts: pl.Series, is_source: bool = False) -> pl.DataFrame:
+    """The scheme and the host ignore case. A final slash and tracking parameters make no difference."""
     site = _WRITTEN.str.extract(r"^(?:[^/?#]*//)?[^/?#]*", 0)
-    key = site.str.to_lowercase() + _WRITTEN.str.slice(site.str.len_chars()).str.strip_suffix("/")
-    return urls_in(texts).with_columns(key=key).select(_COLUMNS)
+    key = (site.str.to_lowercase() + _WRITTEN.str.slice(site.str.len_chars())).str.replace_all(_TRACKING, "")
+    key = key.str.replace(r"[?&](#|$)", "$1").str.replace(r"/([?#]|$)", "$1")
+    found = urls_in(texts).with_columns(key=key).select(_COLUMNS)
+    # A link to a place on a page vouches for the page.
+    return pl.concat([found, found.with_columns(_KEY.str.replace("#.*", ""))]) if is_source else found
 
 
 def pattern_matches(texts: pl.Series, pattern: str, whole: bool = False) -> pl.DataFrame:
@@ -48,14 +60,50 @@ def pattern_matches(texts: pl.Series, pattern: str, whole: bool = False) -> pl.D
 
 
 def quotations(texts: pl.Series) -> pl.DataFrame:
-    """A quotation that leaves words out has a row for each of its pieces."""
+    """Where a quotation leaves words out, its key has a line break."""
     found = matches(texts, _QUOTATION).filter(~_WRITTEN.str.contains("^[0-9]"))
     inner = found["written"].str.slice(1).str.head(-1)
-    words = tidied_phrases(without_markdown(without_html(inner)), case_sensitive=False)
-    pieces = words.str.replace_all(r"\[?(?:…|\.\.\.)\]?", "…").str.split("…")
+    words = _with_even_dashes(tidied_phrases(without_markdown(without_html(inner)), case_sensitive=False))
     # The punctuation at a quotation's ends often belongs to the sentence around it.
-    found = found.with_columns(key=pieces).explode("key").with_columns(_KEY.str.strip_chars(" .,;:!?。，、"))
-    return found.filter(_KEY != "").select(_COLUMNS)
+    ends = "[ .,;:!?。，、]*"
+    key = words.str.replace_all(rf"{ends}\[?(?:…|\.\.\.)\]?{ends}", "\n").str.strip_chars(ends[1:-2] + "\n")
+    return found.with_columns(key=key).filter(_KEY != "").select(_COLUMNS)
+
+
+def quoted_in(sources: pl.DataFrame, claimed: pl.DataFrame) -> pl.DataFrame:
+    """The `owner` and `number` of each source that has a claimed `key`, as whole words and in that order."""
+    texts = tidied(searchable(Values.of(sources["text"]), case_sensitive=False), case_sensitive=False)
+    wanted = claimed.group_by("owner").agg(_KEY.unique())
+    each_source = sources.with_columns(text=_with_even_dashes(texts)).join(wanted, on="owner")
+    found = [
+        (owner, number, key)
+        for owner, number, text, keys in each_source.select("owner", "number", "text", "key").iter_rows()
+        for key in _occurring(text, keys)
+    ]
+    return pl.DataFrame(found, {"owner": pl.UInt32, "number": pl.UInt32, "key": pl.String}, orient="row")
+
+
+def _occurring(text: str, keys: list[str]) -> Iterator[str]:
+    if len(keys) > _FEW:  # one pass rules out those that are nowhere
+        openings = [key.partition("\n")[0] for key in keys]
+        present = set(pl.Series([text]).str.extract_many(openings, overlapping=True).item())
+        keys = [key for key, opening in zip(keys, openings, strict=True) if opening in present]
+    # Each reading of the text is searched alone, or the second would supply the pieces in any order.
+    readings = text.split(NEXT_READING)
+    return (key for key in keys if any(_has_in_order(reading, key.split("\n")) for reading in readings))
+
+
+def _has_in_order(text: str, pieces: list[str]) -> bool:
+    end = 0
+    for piece in filter(None, pieces):
+        if (at := find_word(text, piece, end)) < 0:
+            return False
+        end = at + len(piece)
+    return True
+
+
+def _with_even_dashes(texts: pl.Series) -> pl.Series:
+    return texts.str.replace_all(r" ?[-—―]+ ?", "-")
 
 
 def with_plain_hyphens(texts: pl.Series) -> pl.Series:
@@ -63,23 +111,47 @@ def with_plain_hyphens(texts: pl.Series) -> pl.Series:
     return texts.str.replace_all("[‐‑]", "-")
 
 
-def readable(texts: pl.Series, strings_too: bool = False) -> pl.Series:
+def readable(texts: pl.Series, is_source: bool = False) -> pl.Series:
     """A text that is JSON, as a tool's result or a list of passages is, becomes its keys and values, apart.
 
     Otherwise `\\n` would be a letter before an id, and [100,200] one number. In a reply, a lone string is a quotation.
     """
-    rows = texts.str.contains(r'^\s*[\[{"]' if strings_too else r"^\s*[\[{]").arg_true()
+    rows = texts.str.contains(r'^\s*[\[{"]' if is_source else r"^\s*[\[{]").arg_true()
     documents = (exact.parse_or(text, text) for text in texts.gather(rows).to_list())
-    return patched(texts, rows, pl.Series(["\n|\n".join(_leaves(each)) for each in documents], dtype=pl.String))
+    leaves = ["\n|\n".join(_leaves(each, is_source)) for each in documents]
+    return patched(texts, rows, pl.Series(leaves, dtype=pl.String))
 
 
-def _leaves(value: Any) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for item in value if isinstance(value, list) else [each for pair in value.items() for each in pair]:
-            yield from _leaves(item)
-    elif not isinstance(value, str):
+def readable_sources(sources: pl.DataFrame) -> pl.DataFrame:
+    texts = with_plain_hyphens(readable(sources["text"], is_source=True))
+    tables = texts.str.contains(_CSV_HEADER).arg_true()
+    apart = pl.Series(map(_with_cells_apart, texts.gather(tables)), dtype=pl.String)
+    return sources.with_columns(text=patched(texts, tables, apart))
+
+
+def _with_cells_apart(text: str) -> str:
+    """Below a CSV header, `230,288` is two numbers in a line that has as many cells as the header."""
+    lines, width = [], 0
+    for line in text.split("\n"):
+        cells = re.findall(r'(?:^|,)("[^"]*"|[^,]*)', line)
+        width = len(cells) if len(cells) == width or re.fullmatch(_CSV_HEADER, line + "\n") else 0
+        lines.append(" | ".join(cells) if width else line)
+    return "\n".join(lines)
+
+
+def _leaves(value: Any, is_source: bool) -> Iterator[str]:
+    if isinstance(value, str):
+        if value[:1] in ("{", "[") and (inner := exact.parse_or(value, None)) is not None:
+            yield from _leaves(inner, is_source)
+        else:
+            yield value
+    elif isinstance(value, list):
+        for item in value:
+            yield from _leaves(item, is_source)
+    elif not isinstance(value, dict):
         yield exact.dump(value)
-    elif value[:1] in ("{", "[") and (inner := exact.parse_or(value, None)) is not None:
-        yield from _leaves(inner)
-    else:
-        yield value
+    # A transcript holds the reply, and the model's own words support nothing.
+    elif not (is_source and any(value.get(key) in _OWN_ROLES for key in _ROLE_KEYS)):
+        for key, item in value.items():
+            yield key
+            yield from _leaves(item, is_source)

@@ -1,0 +1,115 @@
+"""The figures that texts claim, each held to its source."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
+
+import polars as pl
+
+from evalbatch.checks.grounded import claims
+from evalbatch.checks.grounded.support import Source, is_claim, with_arithmetic
+from evalbatch.text.figures import PHRASE, Phrase, figures_in, read_figure, with_its_words
+from evalbatch.values.series import marked, patched
+
+_SUPPORTED, _WRITTEN = pl.col("supported"), pl.col("written")
+_AROUND = 60  # characters on either side of a figure, enough to read it by
+_FEW = 20
+_VERDICT = {"supported": pl.Boolean, "shown": pl.String, "near": pl.String}
+Verdict = tuple[bool, str | None, str | None]
+
+
+def checked_numbers(asked: pl.DataFrame, sources: pl.DataFrame) -> pl.DataFrame:
+    """Each claim's `piece`, `start` and `written`, whether it is `supported`, and if not the figures `near` it."""
+    stated = figures_in(asked["text"])
+    stated = stated.hstack(asked.select("piece", "owner", "before")[stated["row"]])
+    phrases = stated.select(PHRASE).unique()
+    claiming = pl.Series([is_claim(phrase) for phrase in phrases.rows()], dtype=pl.Boolean)
+    stated = stated.join(phrases.with_columns(is_claim=claiming), on=PHRASE, nulls_equal=True, maintain_order="left")
+
+    # Most claims stand in their source just as they are, and then the rest of it need not be read.
+    stated = stated.with_columns(supported=False, shown=_WRITTEN, near=pl.lit(None, pl.String))
+    stated = _with_copies_supported(stated, _figures(_excerpts(stated.filter("is_claim"), sources)))
+    is_open = pl.col("is_claim") & ~_SUPPORTED
+    offered = _figures(claims.readable_sources(sources.join(stated.filter(is_open), on="owner", how="semi")))
+    stated = _with_copies_supported(stated, offered)
+
+    rows = stated.select(is_open.any().over("piece")).to_series().arg_true()
+    judged = pl.DataFrame(_judged(stated[rows], offered), _VERDICT, orient="row")
+    stated = stated.with_columns(**{name: patched(stated[name], rows, judged[name]) for name in judged.columns})
+    return stated.filter("is_claim").select("piece", "start", "written", "supported", "shown", "near")
+
+
+def _excerpts(claimed: pl.DataFrame, sources: pl.DataFrame) -> pl.DataFrame:
+    """The `text` around the first place where a source has a claim's characters, and that `place` in it."""
+    # Each search goes through a whole source, so many would not take linear time.
+    claimed = claimed.select("owner", "written").unique().filter(pl.len().over("owner") <= _FEW)
+    pairs = claimed.join(sources.filter(pl.col("owner").is_unique() & (pl.col("number") == 0)), on="owner")
+    sides = pairs.select_seq("owner", "number", "written", sides=pl.col("text").str.splitn(_WRITTEN, 2)).unnest("sides")
+    left, right = pl.col("field_0").str.tail(_AROUND), pl.col("field_1").str.head(_AROUND)
+    sides = sides.with_columns_seq(text=left + _WRITTEN + right, place=left.str.len_chars())
+    # An escape, a table, a transcript or the rest of a long URL would change how it reads.
+    text = pl.col("text")
+    is_plain = left.str.contains(" ", literal=True) & ~text.str.contains(r"\\|\d,|,\d")
+    whole = pairs["text"].str.contains(claims.SPEAKER)
+    return sides.filter(is_plain & ~whole).select("owner", "number", "text", "place")
+
+
+def _figures(sources: pl.DataFrame) -> pl.DataFrame:
+    """Each distinct phrase of each `owner`, with the `number` of the first turn that has it."""
+    found = figures_in(sources["text"])
+    found = found.hstack(sources.drop("text")[found["row"]])
+    found = found.filter(pl.col("start") == pl.col("place")) if "place" in sources.columns else found
+    return found.select("owner", "number", *PHRASE)
+
+
+def _with_copies_supported(stated: pl.DataFrame, offered: pl.DataFrame) -> pl.DataFrame:
+    """Supports the figures that the source writes with the same characters, and in the same sense."""
+    first = offered.group_by("owner", *PHRASE).min().filter(pl.int_range(pl.len()).over("owner", "written") < _FEW)
+    pairs = stated.with_row_index("place").filter(~_SUPPORTED).join(first, on=["owner", "written"], coalesce=False)
+    pairs = pairs.filter(pl.col("number") < pl.col("before"))
+    both = [*PHRASE, *(f"{name}_right" for name in PHRASE)]
+    distinct = pairs.group_by(both).agg("place")
+    agree = [_agree(row[: len(PHRASE)], row[len(PHRASE) :]) for row in distinct.select(both).rows()]
+    places = distinct.filter(pl.Series(agree, dtype=pl.Boolean))["place"].explode().drop_nulls().unique().sort()
+    return stated.with_columns(supported=stated["supported"] | marked(places, stated.height))
+
+
+@lru_cache(maxsize=50_000)
+def _agree(claimed: Phrase, offered: Phrase) -> bool:
+    return claimed == offered or Source([(offered, 0)]).supports(claimed, before=1)
+
+
+def _judged(stated: pl.DataFrame, offered: pl.DataFrame) -> list[Verdict]:
+    """Whether each figure is supported and, for the first claim of a text that is not, the figures near it."""
+    offered = offered.join(stated, on="owner", how="semi").group_by("owner", *PHRASE).min().sort("owner")
+    offers = groupby(offered.select("owner", "number", *PHRASE).iter_rows(), itemgetter(0))
+    with_offers = set(offered["owner"])
+    rows = stated.with_row_index("place").sort("owner", maintain_order=True)
+    columns = rows.select("owner", "piece", "place", "before", "supported", "is_claim", *PHRASE)
+    judged: list[Verdict] = [(False, None, None)] * stated.height
+    for owner, owned in groupby(columns.iter_rows(), itemgetter(0)):
+        own = next(offers)[1] if owner in with_offers else ()
+        source = Source((row[2:], row[1]) for row in own)
+        for _, text in groupby(owned, itemgetter(1)):
+            for place, verdict in _judged_text([row[2:] for row in text], source):
+                judged[place] = verdict
+    return judged
+
+
+def _judged_text(rows: list[tuple[Any, ...]], source: Source) -> Iterator[tuple[int, Verdict]]:
+    places, (before, *_), copied, claiming, *_ = zip(*rows, strict=True)
+    phrases = [row[4:] for row in rows]
+    figures, supported = [], []
+    for phrase, is_copy in zip(phrases, copied, strict=True):
+        figures.append(read_figure(phrase))
+        supported.append(is_copy or source.supports(phrase, before))
+    supported = with_arithmetic(figures, supported)
+    first = next((at for at, holds in enumerate(supported) if claiming[at] and not holds), None)
+    for at, holds in enumerate(supported):
+        if at == first:
+            near = " and ".join(source.nearest(phrases[at], before))
+            yield places[at], (holds, with_its_words(phrases[at]), near or None)
+        else:
+            yield places[at], (holds, None, None)
