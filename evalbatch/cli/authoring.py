@@ -27,6 +27,13 @@ def init(
     file_type: Annotated[
         str | None, typer.Option(metavar="TYPE", help="Such as csv or jsonl.gz, for files whose names do not say.")
     ] = None,
+    group_by: Annotated[
+        str | None, typer.Option(metavar="PATH", help="Make one row of the records that share this, or source_file.")
+    ] = None,
+    roles: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=ROLE", help="Who a speaker is, such as clerk=assistant. Repeatable."),
+    ] = None,
     force: Force = False,
 ) -> None:
     """Look at an export, and draft a suite that scores it.
@@ -37,8 +44,18 @@ def init(
     """
     from evalbatch.render.escaping import visible
 
+    if not all("=" in each for each in roles or ()):
+        raise typer.BadParameter("write NAME=ROLE, such as clerk=assistant", param_hint="--roles")
     found = evalbatch.init(
-        inputs, out=out, format=format, records=records, reply=reply, file_type=file_type, force=force
+        inputs,
+        out=out,
+        format=format,
+        records=records,
+        reply=reply,
+        file_type=file_type,
+        group_by=group_by,
+        roles=dict(each.rsplit("=", 1) for each in roles) if roles else None,
+        force=force,
     )
     print(visible(found, keep="\n"))
     note(f"Wrote {out}. Next: evalbatch run {out}")

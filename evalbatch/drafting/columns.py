@@ -24,7 +24,7 @@ class ChosenColumns:
     segments: list[str]
     shown: list[str]
     lifted: dict[str, str]  # the paths of those that are nested, by their names
-    has_ending: bool  # whether the column `finish_reason` says why each call of a table ended
+    prompt: tuple[str, Field] | None  # the name and the values of what was asked
 
 
 def choose_columns(proposal: Proposal, scored: list[Field]) -> ChosenColumns:
@@ -51,7 +51,7 @@ def choose_columns(proposal: Proposal, scored: list[Field]) -> ChosenColumns:
         [names[field] for field in segments if field in names],
         [names[field] for field in shown if field in names],
         lifted,
-        has_ending=ending is not None,
+        next(((names[field], field) for field in shown if field in names and field.meaning is Meaning.PROMPT), None),
     )
 
 

@@ -9,25 +9,19 @@ from evalbatch.drafting.columns import choose_columns
 from evalbatch.drafting.fields import fields_of
 from evalbatch.drafting.proposals import Proposal
 from evalbatch.drafting.questions import example, question
-from evalbatch.drafting.rules import FINISHED_RULE, as_yaml, draft_rules, suggested_rules
+from evalbatch.drafting.rules import as_yaml, rule_lines
 from evalbatch.drafting.sampling import Settings, read_documents
 from evalbatch.drafting.search import find_proposals
 from evalbatch.drafting.trial import Trial, try_out
-from evalbatch.errors import EvalbatchError, InputError
+from evalbatch.drafting.turns import conversation_key
+from evalbatch.errors import EvalbatchError, InputError, without_passwords
 from evalbatch.sources.formats import NOT_LOGS
 from evalbatch.store.files import refuse_to_replace, write_atomically
 from evalbatch.suite import load_suite
+from evalbatch.text.masking import Masker
 from evalbatch.words import plural
 
-_FLAGS = {
-    "format": "--format",
-    "records": "--records",
-    "reply": "--reply",
-    "messages": "--reply",
-    "file_type": "--file-type",
-    "group_by": "--group-by",
-    "roles": "--roles",
-}
+_KEY_WITH_A_FLAG = re.compile(r"(`|^)input\.(format|records|reply|messages|file_type|group_by|roles)\b\1")
 
 
 def init(
@@ -45,17 +39,15 @@ def init(
     """Write the suite, and return the lines that say what was found. `reply` may also be a transcript's path."""
     patterns, path = as_patterns(inputs), Path(out)
     refuse_to_replace(path, force)
-    options = {"format": format, "records": records, "reply": reply, "file_type": file_type}
-    given = {
-        key: value for key, value in (options | {"group_by": group_by, "roles": roles}).items() if value is not None
-    }
+    options: Settings = {"format": format, "records": records, "reply": reply, "file_type": file_type}
+    options |= {"group_by": group_by, "roles": roles}
+    given = {key: value for key, value in options.items() if value is not None}
     try:
         proposal, trial = _settle(patterns, given)
     except EvalbatchError as error:
         # There is no suite yet, so its keys are this command's flags.
-        message = str(error)
-        for key, flag in _FLAGS.items():
-            message = re.sub(rf"`input\.{key}`|^input\.{key}\b", flag, message)
+        message = _KEY_WITH_A_FLAG.sub(lambda key: f"--{key[2]}".replace("_", "-"), str(error))
+        message = message.replace("--messages", "--reply")
         raise type(error)(message) from None
     write_atomically(path, _suite_text(patterns, path, proposal, trial).encode())
     return _findings(proposal.settings, trial, path)
@@ -99,29 +91,32 @@ def _suite_text(patterns: list[str], path: Path, proposal: Proposal, trial: Tria
     settings = proposal.settings | {
         key: value for key, value in (("id", columns.id), ("columns", columns.lifted)) if value
     }
-    is_conversation = "messages" in settings
-    steps, rules = draft_rules(trial.replies, trial.fields)
-    if columns.has_ending:
-        rules.insert(0, FINISHED_RULE)
-    has_calls = any(field.path == "tool_calls" and field.present for field in trial.fields)
-    places = [_from_suite(pattern, path) for pattern in patterns]
-    name = re.sub(r"[^A-Za-z0-9]+", "-", Path(patterns[0]).name.partition(".")[0]).strip("-")
+    places = [without_passwords(_from_suite(pattern, path)) for pattern in patterns]
+    name = re.sub(r"[^A-Za-z0-9]+", "-", Masker().text(Path(places[0]).name).partition(".")[0]).strip("-")
     lines = [
         "# A draft. Its rules describe what the replies are like: change them to what they should be.",
         f"name: {as_yaml(name or 'replies')}",
         "input:",
         f"  path: {as_yaml(places[0] if len(places) == 1 else places)}  # relative to this file",
         *(f"  {key}: {as_yaml(value)}" for key, value in settings.items()),
+        *(f"  # {line}" for line in _how_to_group(proposal, trial)),
         f"segments: {as_yaml(columns.segments)}  # the summary splits failures by these columns",
         f"show: {as_yaml(columns.shown)}  # these columns are printed beside each failure",
-        *([f"prepare: {as_yaml(steps)}  # applied to each reply before the rules"] if steps else []),
-        "rules:",
-        *(f"  {rule}" for rule in rules + suggested_rules(is_conversation, has_calls)),
+        *rule_lines(trial, columns, settings.get("format", "table")),
         "# With a gate, the exit code is 1 when it fails.",
         "# gates:",
         "#   - {min_pass_rate: 0.95}",
     ]
     return "\n".join([*lines, ""])
+
+
+def _how_to_group(proposal: Proposal, trial: Trial) -> list[str]:
+    settings, opening = proposal.settings, "For a row for each conversation,"
+    key = conversation_key(proposal.fields if proposal.speakers else trial.fields)
+    if key and proposal.speakers:
+        return [f"{opening} use `format: messages` and `group_by: {key}`: run init again with --group-by {key}"]
+    can_be_grouped = key and "format" in settings and "group_by" not in settings
+    return [f"{opening} take the # off the next line.", f"group_by: {as_yaml(key)}"] if can_be_grouped else []
 
 
 def _from_suite(pattern: str, suite: Path) -> str:
@@ -135,10 +130,11 @@ def _findings(settings: Settings, trial: Trial, path: Path) -> str:
     count = f"{len(trial.outcomes):,}"
     count += "" if trial.is_whole else " in a sample from the start; the input has more"
     count += f", at {settings['records']}" if "records" in settings else ""
+    count += f", grouped by {settings['group_by']}" if "group_by" in settings else ""
     count += f" ({plural(trial.left_out, 'other')} left out)" if trial.left_out else ""
     outcomes = sorted(trial.outcomes.value_counts().rows(), key=lambda row: (-row[1], row[0]))
-    if "messages" in settings:
-        reply = f"the last assistant turn of {settings['messages']}"
+    if settings.get("format") == "messages":
+        reply = "the last assistant turn of each conversation"
     else:
         reply = settings.get("reply", "the text of each model call")
     reply += f", where {settings['filter']}" if "filter" in settings else ""

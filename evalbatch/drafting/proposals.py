@@ -23,7 +23,7 @@ from evalbatch.words import first_few
 
 # The providers' own formats are faster, but find a body only under `response`.
 BODY_FORMATS = ("openai", "anthropic", "gemini", "bodies")
-USE_A_FUNCTION = "A format function of some ten lines can read it: see `input.format` in docs/formats.md."
+USE_A_FUNCTION = "A format function can read any log, in some ten lines: see docs/formats.md."
 _NOT_THE_MODELS = (Meaning.PROMPT, Meaning.CONTEXT, Meaning.EXPECTED, Meaning.DETAIL)
 
 
@@ -156,9 +156,7 @@ def by_field(level: Level) -> list[Proposal]:
     if "reply" in level.given:
         return found
     if kinds := kinds_of_event(level.fields, [each.field for each in found if each.field]):
-        return [
-            level.blocked(f"are events or spans of several kinds, and not all are replies: {kinds}. {USE_A_FUNCTION}")
-        ]
+        return [level.blocked(f"are events or spans, of which not all are replies: {kinds}. {USE_A_FUNCTION}")]
     found = [each.asking() if _is_a_stray(each, level) else each for each in found]
     return found if "format" in level.given else _with_bodies(found, level)
 

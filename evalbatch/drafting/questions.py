@@ -10,6 +10,7 @@ from evalbatch.drafting.proposals import USE_A_FUNCTION, Proposal
 from evalbatch.drafting.sampling import Documents, Settings
 from evalbatch.drafting.trial import works
 from evalbatch.sources.calls.parsed import as_text
+from evalbatch.text.masking import Masker
 from evalbatch.words import first_few, shortened
 
 _LISTED = 12
@@ -74,4 +75,4 @@ def _sample(proposal: Proposal) -> str:
 
 def example(values: list[Any]) -> str:
     text = next((text for value in values if (text := as_text(value)) and text.strip()), None)
-    return "(empty)" if text is None else shortened(" ".join(text[:1000].split()), 70)
+    return "(empty)" if text is None else shortened(" ".join(Masker().text(text, 0, 300).split()), 70)

@@ -12,6 +12,7 @@ from evalbatch.scoring.records import Records, to_records
 from evalbatch.sources.calls.parsed import as_text
 from evalbatch.suite.files import input_files
 from evalbatch.values.column import Values
+from evalbatch.values.turns import MESSAGES
 from evalbatch.words import plural
 
 
@@ -20,13 +21,17 @@ class Trial:
     outcomes: pl.Series  # of each row that `run` would score
     is_whole: bool
     left_out: int
-    replies: pl.Series  # some of those that are not null
-    fields: list[Field]  # of the rows of those replies
+    replies: pl.Series  # of some of the rows
+    fields: list[Field]  # of the same rows
+    has_system_turns: bool  # whether some row has one, and each row has a conversation
+
+    def field(self, path: str) -> Field:
+        return next((field for field in self.fields if field.path == path), Field(path, (path,), []))
 
 
 def try_out(proposal: Proposal, patterns: list[str], size: int = SAMPLE_BYTES) -> Trial:
     source = ", ".join(patterns)
-    suite = trial_suite(proposal.settings, show=["prompt"])
+    suite = trial_suite(proposal.settings, show=["prompt", "messages"])
     sample = read_sample(suite, input_files(suite, patterns), size)
     if not sample.pieces:
         raise InputError(f"There is no record in {source}.")
@@ -39,7 +44,7 @@ def try_out(proposal: Proposal, patterns: list[str], size: int = SAMPLE_BYTES) -
     if core.is_empty():
         raise InputError(
             f"Read as {suite.input.format}, {where} has {plural(left_out, 'record')} and no model call among them."
-            f" If it logs them in a way of its own: {USE_A_FUNCTION[0].lower()}{USE_A_FUNCTION[1:]}"
+            f" Any calls are logged in a way that is not known. {USE_A_FUNCTION}"
         )
     if problems.height * 2 > core.height:
         file, line, problem = problems.select("source_file", "source_line", "problem").row(0)
@@ -47,20 +52,22 @@ def try_out(proposal: Proposal, patterns: list[str], size: int = SAMPLE_BYTES) -
             f"Read as {suite.input.format}, most of {where} is unreadable: {problems.height:,} of"
             f" {plural(core.height, 'record')}. The first is {file}:{line}: {problem}."
         )
-    answered = core["reply"].is_not_null().arg_true()
-    if answered.is_empty() and (core["outcome"].is_in(["no_reply", "unreadable"])).all():
+    if core["outcome"].is_in(["no_reply", "unreadable"]).all():
         place = suite.input.messages or " or ".join(suite.input.reply or ())
         raise InputError(f"No record in {where} has a reply{f' at {place!r}' if place else ''}.")
 
-    rows = answered.gather_every(len(answered) // SAMPLE_ROWS | 1)
+    rows = core["problem"].is_null().arg_true().gather_every(core.height // SAMPLE_ROWS | 1)
     columns = python_columns({name: records.columns[name] for name in records.columns if name != "messages"}, rows)
     fields = fields_of([dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)])
-    return Trial(core["outcome"], sample.is_whole, left_out, core["reply"].gather(rows), fields)
+    messages = records.columns.get("messages", core["id"]).gather(rows)
+    has_system_turns = messages.dtype == MESSAGES and not messages.has_nulls()
+    has_system_turns = has_system_turns and "system" in messages.explode().struct["role"]
+    return Trial(core["outcome"], sample.is_whole, left_out, core["reply"].gather(rows), fields, has_system_turns)
 
 
 def works(proposal: Proposal, patterns: list[str]) -> bool:
     try:
-        return not try_out(proposal, patterns, SAMPLE_BYTES // 16).replies.is_empty()
+        return not try_out(proposal, patterns, SAMPLE_BYTES // 16).replies.is_null().all()
     except EvalbatchError:
         return False
 

@@ -23,7 +23,7 @@ def test_a_table_of_json_replies(cli):
     evalbatch.init(ROOT / "data/shop/replies.jsonl")
     suite = evalbatch.load_suite("suite.yaml")
     assert (suite.input.reply, suite.segments) == (["text"], ["model", "locale"])
-    assert [rule.name for rule in suite.rules] == ["parses", "label", "urgency", "reply"]
+    assert [rule.name for rule in suite.rules] == ["finished", "parses", "label", "urgency", "reply"]
     assert cli("init", ROOT / "data/shop/replies.jsonl").code == 2
     # The rules that it only suggests run too.
     Path("suite.yaml").write_text(Path("suite.yaml").read_text().replace("  # - ", "  - "))
@@ -48,7 +48,7 @@ def test_nested_records_and_awkward_names():
     assert evalbatch.run("suite.yaml").results.select("id", "team", "points", "passed").collect().row(1) == (
         "r1",
         "b",
-        3,
+        4,
         True,
     )
 
@@ -57,7 +57,7 @@ def test_a_draft_shows_the_prompt_and_sets_no_limit_from_the_sample():
     write_jsonl("a.jsonl", [{"meta": {"question": "Tea?"}, "gold": "yes", "output": "It is on."}] * 2)
     evalbatch.init("a.jsonl")
     assert evalbatch.load_suite("suite.yaml").show == ["question", "gold"]
-    write_jsonl("a.jsonl", [{"meta": {"question": "Tea?"}, "gold": "yes", "output": "It is on. " * 5000}])
+    write_jsonl("a.jsonl", [{"meta": {"question": "Tea?"}, "gold": "yes", "output": " ".join(f"Pot {n} is on." for n in range(5000))}])
     assert evalbatch.run("suite.yaml").results.select("question", "passed").collect().rows() == [("Tea?", True)]
 
 
