@@ -10,25 +10,33 @@ from evalbatch.values.column import Kind, Values
 from evalbatch.values.decode import elements
 from evalbatch.values.difference import canonical_json
 from evalbatch.values.paths import descend
+from evalbatch.values.series import nulls
+from evalbatch.values.turns import MESSAGES
 
 _ARGUMENTS = ("arguments", "args", "kwargs", "input", "parameters")
 # An entry with other keys than these, and no arguments, may have its arguments under a name that is not known.
 _BESIDE_THE_NAME = {"name", "id", "type", "call_id", "function", *_ARGUMENTS}
 
+# The columns of `CallTable`. `at` tells which list of calls a call is in.
+AT = pl.col("at")
+NUMBER = pl.col("number")
+NAME = pl.col("name")
+NO_TURN = pl.lit(None, pl.UInt32)  # of an expected call
 
-class Calls:
+
+class CallTable:
     def __init__(self, calls: pl.DataFrame, entries: Values | None = None) -> None:
         # `at` is the place of the call's list among the lists, and `number` counts its calls from 1.
         self.frame = calls.select("at", "name", "arguments", number=pl.int_range(1, pl.len() + 1).over("at"))
         self._entries = entries or Values.missing(calls.height)
 
     @classmethod
-    def of_standard(cls, lists: pl.Series) -> "Calls":
+    def of_standard(cls, lists: pl.Series) -> "CallTable":
         """From a column of the type `TOOL_CALLS`, as every log format gives."""
         return cls(lists.to_frame("call").with_row_index("at").drop_nulls().explode("call").unnest("call"))
 
     @classmethod
-    def of_json(cls, lists: Values, padded: bool = False) -> "Calls":
+    def of_json(cls, lists: Values, padded: bool = False) -> "CallTable":
         """Each entry is an object with a `name` and arguments, perhaps inside `function` as OpenAI has it.
 
         With `padded`, an argument that is null counts as absent.
@@ -61,6 +69,34 @@ class Calls:
         bare = (self.frame["arguments"].is_null() & self._entries.is_kind(Kind.OBJECT)).arg_true()
         odd = [bool(entry.keys() - _BESIDE_THE_NAME) for entry in self._entries.gather(bare).to_python()]
         return bare.filter(pl.Series(odd, dtype=pl.Boolean))
+
+
+def in_lists_of(frame: pl.DataFrame) -> pl.Expr:
+    return AT.is_in(frame["at"].implode())
+
+
+def read_expected(lists: Values, padded: bool = False) -> tuple[pl.DataFrame, pl.Series]:
+    """The expected calls, and the places of the lists that cannot be read. A call with no arguments takes any."""
+    calls = CallTable.of_json(lists, padded)
+    frame = calls.with_arguments_read.with_columns(key=pl.when(pl.col("arguments").is_not_null()).then("key"))
+    broken = frame.filter(NAME.is_null() | pl.col("problem").is_not_null())["at"]
+    no_list = (~lists.is_kind(Kind.ARRAY)).arg_true()
+    frame = frame.with_columns(turn=NO_TURN)
+    return frame, pl.concat([no_list, broken, frame["at"].gather(calls.with_unknown_keys())])
+
+
+def turns_of(calls: pl.DataFrame, messages: pl.Series) -> pl.Series:
+    """The turn of each call, from 1. Counting from the end also places the calls of a log's one model call."""
+    if messages.dtype != MESSAGES:
+        return nulls(calls.height, pl.UInt32)
+    each_turn = messages.list.eval(pl.element().struct["tool_calls"]).to_frame("call").with_row_index("at")
+    each_turn = each_turn.with_columns(turn=pl.int_ranges(1, pl.col("call").list.len() + 1, dtype=pl.UInt32))
+    told = each_turn.explode("call", "turn").explode("call").drop_nulls("call").unnest("call")
+    place = [AT, NAME, (pl.len() - pl.int_range(pl.len())).over("at").alias("from_end")]
+    found = calls.select(place).join(
+        told.select(*place, "turn"), on=["at", "name", "from_end"], how="left", maintain_order="left"
+    )
+    return found["turn"]
 
 
 def has_padded_arguments(dtype: Any) -> bool:

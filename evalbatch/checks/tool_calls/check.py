@@ -12,28 +12,21 @@ from evalbatch.checks.base.check_input import CheckInput
 from evalbatch.checks.base.result import PASSED, Result
 from evalbatch.checks.base.value_check import ValueCheck
 from evalbatch.checks.schema import FixedSchema, Schema
-from evalbatch.checks.tool_calls.call_table import Calls, has_padded_arguments
-from evalbatch.checks.tool_calls.limits import few_calls, few_repeats, preceded
-from evalbatch.checks.tool_calls.matching import Matching
-from evalbatch.checks.tool_calls.schemas import fit_schemas
-from evalbatch.checks.tool_calls.steps import (
+from evalbatch.checks.tool_calls import conditions
+from evalbatch.checks.tool_calls.call_table import (
     AT,
     NAME,
     NO_TURN,
     NUMBER,
-    arguments_not_json,
-    by_list,
-    fail_on,
-    fits_any,
-    in_doubt,
+    CallTable,
+    has_padded_arguments,
     in_lists_of,
-    named_by,
-    not_yet_failed,
     read_expected,
     turns_of,
-    with_call_problems,
-    within_only,
 )
+from evalbatch.checks.tool_calls.conditions import fail_on
+from evalbatch.checks.tool_calls.matching import Matching
+from evalbatch.checks.tool_calls.schemas import fit_schemas
 from evalbatch.options import (
     NOT_EMPTY,
     ONE_OR_MORE,
@@ -161,25 +154,25 @@ class ToolCalls(ValueCheck):
         every = calls.with_arguments_read if self._reads_arguments() else calls.frame
         every = every.with_columns(turn=self._turns(inputs, calls)).filter(in_lists_of(inputs.frame))
         nameless = fail_on(inputs, every.filter(NAME.is_null()), "has an entry with no `name`", unevaluable=True)
-        inputs, every = not_yet_failed(inputs, every, nameless)
-        made = every if self.only is None else every.filter(fits_any(every["name"], self.only))
+        inputs, every = conditions.not_yet_failed(inputs, every, nameless)
+        made = every if self.only is None else every.filter(conditions.fits_any(every["name"], self.only))
         # The comparison with expected calls comes first, since only it gives a score.
         return Result.first_of(
             nameless,
             self._as_expected(inputs, made),
-            preceded(inputs, made, every, self.requires),
-            PASSED if self.max_calls is None else few_calls(inputs, made, self.option("max_calls")),
-            PASSED if self.max_repeats is None else few_repeats(inputs, made, self.option("max_repeats")),
+            conditions.preceded(inputs, made, every, self.requires),
+            PASSED if self.max_calls is None else conditions.few_calls(inputs, made, self.option("max_calls")),
+            PASSED if self.max_repeats is None else conditions.few_repeats(inputs, made, self.option("max_repeats")),
             fit_schemas(inputs, made, self.arguments),
         )
 
-    def _read(self, inputs: CheckInput, padded: bool) -> Calls:
+    def _read(self, inputs: CheckInput, padded: bool) -> CallTable:
         standard = _standard_calls(inputs.rows, inputs.target)
         if standard is None:
-            return Calls.of_json(self.lookup(inputs.rows, inputs.target).found.values, padded)
-        return Calls.of_json(Values.of(standard), padded) if padded else Calls.of_standard(standard)
+            return CallTable.of_json(self.lookup(inputs.rows, inputs.target).found.values, padded)
+        return CallTable.of_json(Values.of(standard), padded) if padded else CallTable.of_standard(standard)
 
-    def _turns(self, inputs: CheckInput, calls: Calls) -> pl.Series | pl.Expr:
+    def _turns(self, inputs: CheckInput, calls: CallTable) -> pl.Series | pl.Expr:
         if inputs.target.field or inputs.target.column != "tool_calls":
             return NO_TURN
         return inputs.rows.shared("turns of calls", lambda: turns_of(calls.frame, inputs.rows.as_read("messages")))
@@ -210,11 +203,11 @@ class ToolCalls(ValueCheck):
         names = self.option("names").cast(pl.List(pl.String))
         listed = inputs.frame.select("at", name=names)
         wanted = listed.explode("name").drop_nulls().with_columns(number=pl.int_range(1, pl.len() + 1).over("at"))
-        wanted = within_only(wanted, self.only).with_columns(turn=NO_TURN)
+        wanted = conditions.within_only(wanted, self.only).with_columns(turn=NO_TURN)
         if self.mode == "exact" or self.ordered:
             any_arguments = pl.lit(None, pl.String)
             return self._matched(inputs, made.with_columns(key=any_arguments), wanted.with_columns(key=any_arguments))
-        hits = named_by(made, wanted)
+        hits = conditions.named_by(made, wanted)
         if self.mode == "none":
             return fail_on(inputs, hits, "has the forbidden call {}: {}", NUMBER, NAME)
         if self.mode == "any":
@@ -227,9 +220,9 @@ class ToolCalls(ValueCheck):
     def _as_expected_calls(self, inputs: CheckInput, made: pl.DataFrame) -> Result:
         wanted, usable = self._expected_calls(inputs)
         unusable = inputs.require(usable, f"has no usable expected value: {_CALLS_FORM}", unevaluable=True)
-        compared = named_by(made.drop_nulls("problem"), wanted.drop_nulls("key"))
-        unreadable = Result.first_of(unusable, arguments_not_json(inputs, compared))
-        inputs, made = not_yet_failed(inputs, made, unreadable)
+        compared = conditions.named_by(made.drop_nulls("problem"), wanted.drop_nulls("key"))
+        unreadable = Result.first_of(unusable, conditions.arguments_not_json(inputs, compared))
+        inputs, made = conditions.not_yet_failed(inputs, made, unreadable)
         return Result.first_of(unreadable, self._matched(inputs, made, wanted))
 
     def _expected_calls(self, inputs: CheckInput) -> tuple[pl.DataFrame, pl.Expr]:
@@ -245,16 +238,16 @@ class ToolCalls(ValueCheck):
             expected, _ = read_expected(Values.from_python([self.calls]), padded)
             wanted = lists.join(expected.drop("at"), how="cross", maintain_order="left_right")
             usable = AT.is_not_null()
-        return within_only(wanted.drop_nulls("name"), self.only), usable
+        return conditions.within_only(wanted.drop_nulls("name"), self.only), usable
 
     def _matched(self, inputs: CheckInput, made: pl.DataFrame, wanted: pl.DataFrame) -> Result:
         """Columns prove the lists that plainly have the expected calls, and the rest are matched one by one."""
-        doubtful = in_doubt(inputs.frame["at"], made, wanted, self.mode, self.ordered)
+        doubtful = conditions.in_doubt(inputs.frame["at"], made, wanted, self.mode, self.ordered)
         rest = inputs.where(AT.is_in(doubtful.implode()))
-        own, expected = (by_list(frame, rest.frame["at"]) for frame in (made, wanted))
+        own, expected = (conditions.by_list(frame, rest.frame["at"]) for frame in (made, wanted))
         judged = [
             Matching(own[at], expected[at], self.extra_arguments).judge(self.mode, self.ordered)
             for at in rest.frame["at"].to_list()
         ]
-        result = with_call_problems(rest, [problem for problem, _ in judged])
+        result = conditions.with_call_problems(rest, [problem for problem, _ in judged])
         return rest.with_scores(result, pl.Series([score for _, score in judged], dtype=pl.Float64))

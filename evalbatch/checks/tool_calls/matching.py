@@ -15,7 +15,7 @@ from evalbatch.values.difference import Comparer, Difference
 from evalbatch.values.paths import spell_place
 
 
-class Call(NamedTuple):
+class NumberedCall(NamedTuple):
     number: int  # among all the calls of its list, from 1
     name: str  # of an expected call, it may be a glob
     key: str | None  # the arguments as canonical JSON; None in an expected call that takes any
@@ -25,7 +25,7 @@ class Call(NamedTuple):
 class CallProblem(Problem):
     """A problem with one of the calls that were made."""
 
-    def __init__(self, call: Call, template: str, *details: object, argument: str = "", **more: Any) -> None:
+    def __init__(self, call: NumberedCall, template: str, *details: object, argument: str = "", **more: Any) -> None:
         found = f"{call.name}: {argument}" if argument else call.name
         super().__init__(template, *details, found=found, **more)
         self.call = call
@@ -37,8 +37,8 @@ def name_fits(name: str, pattern: str) -> bool:
 
 @dataclass(frozen=True)
 class Matching:
-    made: list[Call]
-    expected: list[Call]
+    made: list[NumberedCall]
+    expected: list[NumberedCall]
     extra_arguments: bool
 
     def judge(self, mode: str, ordered: bool) -> tuple[Problem | None, float]:
@@ -85,7 +85,7 @@ class Matching:
     def _fits(self, wanted: int, offered: int) -> bool:
         return offered in self._candidates[wanted]
 
-    def _difference(self, made: Call, expected: Call) -> Difference | None:
+    def _difference(self, made: NumberedCall, expected: NumberedCall) -> Difference | None:
         own, wanted = exact.parse(made.key or "{}"), exact.parse(expected.key or "{}")
         if self.extra_arguments and isinstance(own, dict) and isinstance(wanted, dict):
             own = {name: value for name, value in own.items() if name in wanted}
@@ -107,7 +107,7 @@ class Matching:
             return CallProblem(spare[0], "has an extra call {}: {}", spare[0].number, _spelled(spare[0]))
         return None
 
-    def _lacking(self, expected: Call, spare: list[Call]) -> Problem:
+    def _lacking(self, expected: NumberedCall, spare: list[NumberedCall]) -> Problem:
         """A spare call of the same tool is most likely the expected one, gone wrong."""
         whole = f"{expected.name} {expected.key or ''}".strip()
         if near_miss := self._nearest(expected, spare):
@@ -124,7 +124,7 @@ class Matching:
             lacking = f"{expected.name} where {spell_place(place)} is {wanted}" if place else lacking
         return Problem("lacks the expected call {}: {}", expected.number, lacking, found=expected.name, expected=whole)
 
-    def _nearest(self, expected: Call, calls: list[Call]) -> tuple[Call, Difference] | None:
+    def _nearest(self, expected: NumberedCall, calls: list[NumberedCall]) -> tuple[NumberedCall, Difference] | None:
         """The call of the same tool that has most in common with the expected one, if it differs."""
         alike = [call for call in calls if name_fits(call.name, expected.name)]
         nearest = max(alike, key=lambda call: _arguments_in_common(call, expected), default=None)
@@ -155,15 +155,15 @@ class Matching:
         return CallProblem(self.made[max(self._candidates[at])], template, _spelled(early), _spelled(after))
 
 
-def forbidden_call(call: Call) -> Problem:
+def forbidden_call(call: NumberedCall) -> Problem:
     return CallProblem(call, "has the forbidden call {}: {}", call.number, _spelled(call))
 
 
-def _spelled(call: Call) -> str:
+def _spelled(call: NumberedCall) -> str:
     return call.name if call.key is None else f"{call.name} {clipped(call.key)}"
 
 
-def _arguments_in_common(made: Call, expected: Call) -> int:
+def _arguments_in_common(made: NumberedCall, expected: NumberedCall) -> int:
     own, wanted = exact.parse(made.key or "{}"), exact.parse(expected.key or "{}")
     if not (isinstance(own, dict) and isinstance(wanted, dict)):
         return 0

@@ -8,8 +8,9 @@ import polars as pl
 from evalbatch.checks.base.check_input import CheckInput
 from evalbatch.checks.base.result import PASSED, Problem, Result
 from evalbatch.checks.schema import Schema, violation
-from evalbatch.checks.tool_calls.matching import Call, CallProblem, name_fits
-from evalbatch.checks.tool_calls.steps import NOT_JSON, fits_any, in_lists_of, with_call_problems
+from evalbatch.checks.tool_calls.call_table import in_lists_of
+from evalbatch.checks.tool_calls.conditions import NOT_JSON, fits_any, with_call_problems
+from evalbatch.checks.tool_calls.matching import CallProblem, NumberedCall, name_fits
 from evalbatch.options import Column
 from evalbatch.values import exact
 
@@ -35,7 +36,7 @@ def _schema_problem(calls: list[dict[str, Any]] | None, schemas: str) -> Problem
     for call, (tool, schema) in product(calls or (), by_tool.items()):
         if not name_fits(call["name"], tool):
             continue
-        made = Call(call["number"], call["name"], None, call["turn"])
+        made = NumberedCall(call["number"], call["name"], None, call["turn"])
         try:
             arguments = exact.parse("{}" if call["arguments"] is None else call["arguments"])
         except exact.NotJson as error:

@@ -1,4 +1,4 @@
-"""Steps of the `tool_calls` check on frames that have a row for each call, as `Calls` gives them."""
+"""What `tool_calls` asks of a table of calls, as far as columns can decide it, and the failures that follow."""
 
 import re
 from collections import defaultdict
@@ -7,36 +7,16 @@ from dataclasses import replace
 import polars as pl
 
 from evalbatch.checks.base.check_input import CheckInput
+from evalbatch.checks.base.quoting import shown
 from evalbatch.checks.base.result import Problem, Result
-from evalbatch.checks.tool_calls.call_table import Calls
-from evalbatch.checks.tool_calls.matching import Call, CallProblem, name_fits
-from evalbatch.values.column import Kind, Values
-from evalbatch.values.series import nulls
-from evalbatch.values.turns import MESSAGES
+from evalbatch.checks.tool_calls.call_table import AT, NAME, NUMBER, in_lists_of
+from evalbatch.checks.tool_calls.matching import CallProblem, NumberedCall, name_fits
+from evalbatch.values.column import Kind
 
 NOT_JSON = "has a call of {} whose arguments are not JSON: {}"
 
-# The columns of `Calls`. `at` tells which list of calls a call is in.
-AT = pl.col("at")
-NUMBER = pl.col("number")
-NAME = pl.col("name")
-NO_TURN = pl.lit(None, pl.UInt32)  # of an expected call
-
+_COUNT, _LIMIT = pl.col("count"), pl.col("limit")
 _WILDCARD = re.compile(r"[*?]|\[.+\]")
-
-
-def in_lists_of(frame: pl.DataFrame) -> pl.Expr:
-    return AT.is_in(frame["at"].implode())
-
-
-def read_expected(lists: Values, padded: bool = False) -> tuple[pl.DataFrame, pl.Series]:
-    """The expected calls, and the places of the lists that cannot be read. A call with no arguments takes any."""
-    calls = Calls.of_json(lists, padded)
-    frame = calls.with_arguments_read.with_columns(key=pl.when(pl.col("arguments").is_not_null()).then("key"))
-    broken = frame.filter(NAME.is_null() | pl.col("problem").is_not_null())["at"]
-    no_list = (~lists.is_kind(Kind.ARRAY)).arg_true()
-    frame = frame.with_columns(turn=NO_TURN)
-    return frame, pl.concat([no_list, broken, frame["at"].gather(calls.with_unknown_keys())])
 
 
 def arguments_not_json(inputs: CheckInput, calls: pl.DataFrame) -> Result:
@@ -74,20 +54,6 @@ def with_call_problems(inputs: CheckInput, problems: list[Problem | None]) -> Re
         turn=pl.Series([call and call.turn for call in at_fault], dtype=pl.UInt32),
         calls=pl.Series([call and [call.number] for call in at_fault], dtype=pl.List(pl.UInt32)),
     )
-
-
-def turns_of(calls: pl.DataFrame, messages: pl.Series) -> pl.Series:
-    """The turn of each call, from 1. Counting from the end also places the calls of a log's one model call."""
-    if messages.dtype != MESSAGES:
-        return nulls(calls.height, pl.UInt32)
-    each_turn = messages.list.eval(pl.element().struct["tool_calls"]).to_frame("call").with_row_index("at")
-    each_turn = each_turn.with_columns(turn=pl.int_ranges(1, pl.col("call").list.len() + 1, dtype=pl.UInt32))
-    told = each_turn.explode("call", "turn").explode("call").drop_nulls("call").unnest("call")
-    place = [AT, NAME, (pl.len() - pl.int_range(pl.len())).over("at").alias("from_end")]
-    found = calls.select(place).join(
-        told.select(*place, "turn"), on=["at", "name", "from_end"], how="left", maintain_order="left"
-    )
-    return found["turn"]
 
 
 def not_yet_failed(inputs: CheckInput, calls: pl.DataFrame, failed: Result) -> tuple[CheckInput, pl.DataFrame]:
@@ -130,10 +96,10 @@ def _fitting(pairs: pl.DataFrame) -> pl.DataFrame:
     return pairs.join(distinct.filter(fits), on=["name", "pattern"], how="semi", maintain_order="left")
 
 
-def by_list(calls: pl.DataFrame, lists: pl.Series) -> dict[int, list[Call]]:
-    found: dict[int, list[Call]] = defaultdict(list)
-    for at, *call in calls.filter(AT.is_in(lists.implode())).select("at", *Call._fields).iter_rows():
-        found[at].append(Call(*call))
+def by_list(calls: pl.DataFrame, lists: pl.Series) -> dict[int, list[NumberedCall]]:
+    found: dict[int, list[NumberedCall]] = defaultdict(list)
+    for at, *call in calls.filter(AT.is_in(lists.implode())).select("at", *NumberedCall._fields).iter_rows():
+        found[at].append(NumberedCall(*call))
     return found
 
 
@@ -151,3 +117,42 @@ def in_doubt(lists: pl.Series, made: pl.DataFrame, wanted: pl.DataFrame, mode: s
     if mode == "exact":
         return pl.concat([doubtful, made.join(wanted, on=[*kind, "nth"], how="anti", nulls_equal=True)["at"]])
     return doubtful
+
+
+def preceded(inputs: CheckInput, made: pl.DataFrame, every: pl.DataFrame, requires: dict[str, list[str]]) -> Result:
+    """`every` also has the calls that `only` leaves out of `made`."""
+    results = []
+    for tool, earlier_tools in requires.items():
+        guarded = made.filter(fits_any(made["name"], [tool]))
+        for needed in earlier_tools:
+            first = every.filter(fits_any(every["name"], [needed])).group_by("at").agg(first=NUMBER.min())
+            timed = guarded.join(first, on="at", how="left", maintain_order="left")
+            early = timed.filter(~(pl.col("first") < NUMBER).fill_null(False))
+            results.append(fail_on(inputs, early, "has call {} of {} before any call of {}", NUMBER, NAME, needed))
+    return Result.first_of(*results)
+
+
+def few_calls(inputs: CheckInput, made: pl.DataFrame, limit: pl.Expr) -> Result:
+    counted = _counted(limit, inputs, made, alike=["at"])
+    past_the_limit = counted.filter(pl.int_range(1, pl.len() + 1).over("at") > _LIMIT).with_columns(name=None)
+    return fail_on(inputs, past_the_limit, "has {} calls, expected at most {}", _COUNT, _LIMIT.cast(int))
+
+
+def few_repeats(inputs: CheckInput, made: pl.DataFrame, limit: pl.Expr) -> Result:
+    alike = ["at", "name", "key"]
+    loops = _counted(limit, inputs, made.drop_nulls("key"), alike).filter(_COUNT > _LIMIT)
+    first_loop = loops.filter(NUMBER.min().over(alike) == NUMBER.min().over("at"))
+    template = "has {} calls of {} with the same arguments, expected at most {}: {}"
+    arguments = shown(pl.col("key"), pl.lit(Kind.OBJECT))
+    # The failure's turn is that of the first call too many.
+    too_many = pl.col("turn").filter(pl.int_range(1, pl.len() + 1) > _LIMIT).first().over("at")
+    repeated = fail_on(
+        inputs, first_loop.with_columns(turn=too_many), template, _COUNT, NAME, _LIMIT.cast(int), arguments
+    )
+    return Result.first_of(arguments_not_json(inputs, made), repeated)
+
+
+def _counted(limit: pl.Expr, inputs: CheckInput, calls: pl.DataFrame, alike: list[str]) -> pl.DataFrame:
+    """Each call with its list's `limit`, and the `count` of the calls that are alike in these columns."""
+    calls = calls.join(inputs.frame.select("at", limit=limit), on="at", maintain_order="left")
+    return calls.with_columns(count=pl.len().over(alike))
