@@ -9,25 +9,28 @@ from evalbatch.values import exact
 from evalbatch.values.column import Kind, Values
 from evalbatch.values.decode import elements
 from evalbatch.values.difference import canonical_json
-from evalbatch.values.paths import descend
+from evalbatch.values.paths import Path, descend
 from evalbatch.values.series import nulls
 from evalbatch.values.turns import MESSAGES
 
 _ARGUMENTS = ("arguments", "args", "kwargs", "input", "parameters")
 # An entry with other keys than these, and no arguments, may have its arguments under a name that is not known.
-_BESIDE_THE_NAME = {"name", "id", "type", "call_id", "function", *_ARGUMENTS}
+_BESIDE_THE_NAME = {"name", "id", "type", "call_id", "function", "failed", *_ARGUMENTS}
 
 # The columns of `CallTable`. `at` tells which list of calls a call is in.
 AT = pl.col("at")
 NUMBER = pl.col("number")
 NAME = pl.col("name")
+FAILED = pl.col("failed")
 NO_TURN = pl.lit(None, pl.UInt32)  # of an expected call
 
 
 class CallTable:
     def __init__(self, calls: pl.DataFrame, entries: Values | None = None) -> None:
         # `at` is the place of the call's list among the lists, and `number` counts its calls from 1.
-        self.frame = calls.select("at", "name", "arguments", number=pl.int_range(1, pl.len() + 1).over("at"))
+        number = pl.int_range(1, pl.len() + 1).over("at")
+        failed = FAILED.fill_null(False) if "failed" in calls else pl.lit(False).alias("failed")
+        self.frame = calls.select("at", "name", "arguments", failed, number=number)
         self._entries = entries or Values.missing(calls.height)
 
     @classmethod
@@ -42,11 +45,13 @@ class CallTable:
         With `padded`, an argument that is null counts as absent.
         """
         owners, entries = elements(lists)
-        inner = descend(entries, [("function",)])[("function",)].values
+        outer = descend(entries, [("function",), ("failed",)])
+        inner, failed = outer["function",].values, outer["failed",].values.text
         wrapped = inner.is_kind(Kind.OBJECT).arg_true()
         entries = entries.patched(wrapped, inner.gather(wrapped))
         members = descend(entries, [(key,) for key in ("name", *_ARGUMENTS)])
         calls = owners.to_frame("at").with_columns(
+            failed=failed.str.to_lowercase().is_in(["true", "1", "1.0"]),
             name=members["name",].values.text_of(Kind.STRING),
             arguments=pl.coalesce(pl.lit(members[key,].values.without_nulls().text) for key in _ARGUMENTS),
         )
@@ -89,7 +94,9 @@ def turns_of(calls: pl.DataFrame, messages: pl.Series) -> pl.Series:
     """The turn of each call, from 1. Counting from the end also places the calls of a log's one model call."""
     if messages.dtype != MESSAGES:
         return nulls(calls.height, pl.UInt32)
-    each_turn = messages.list.eval(pl.element().struct["tool_calls"]).to_frame("call").with_row_index("at")
+    turn = pl.element().struct
+    of_the_model = pl.when(turn["role"] != "user").then(turn["tool_calls"])
+    each_turn = messages.list.eval(of_the_model).to_frame("call").with_row_index("at")
     each_turn = each_turn.with_columns(turn=pl.int_ranges(1, pl.col("call").list.len() + 1, dtype=pl.UInt32))
     told = each_turn.explode("call", "turn").explode("call").drop_nulls("call").unnest("call")
     place = [AT, NAME, (pl.len() - pl.int_range(pl.len())).over("at").alias("from_end")]
@@ -97,6 +104,31 @@ def turns_of(calls: pl.DataFrame, messages: pl.Series) -> pl.Series:
         told.select(*place, "turn"), on=["at", "name", "from_end"], how="left", maintain_order="left"
     )
     return found["turn"]
+
+
+def in_any_order(calls: pl.DataFrame, paths: list[Path]) -> pl.DataFrame:
+    """With the lists at these paths sorted in each `key`, so that their order no longer counts."""
+
+    def sorted_key(key: str) -> str:
+        arguments = exact.parse(key)
+        for path in sorted(paths, key=len, reverse=True):  # a list is sorted by what it holds, so inner ones go first
+            _sort_at(arguments, path)
+        return exact.dump(arguments)
+
+    if not paths:
+        return calls
+    return calls.with_columns(
+        pl.col("key").replace({key: sorted_key(key) for key in calls["key"].drop_nulls().unique()})
+    )
+
+
+def _sort_at(value: Any, path: Path) -> None:
+    if not path and isinstance(value, list):
+        value.sort(key=exact.dump)
+    elif path and isinstance(value, dict | list):
+        for step, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            if step == path[0] or (path[0] is ... and isinstance(step, int)):
+                _sort_at(inner, path[1:])
 
 
 def has_padded_arguments(dtype: Any) -> bool:

@@ -1,11 +1,11 @@
 """`tool_calls`: which tools the model called, and with what."""
 
+import pathlib
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 import polars as pl
-from pydantic import Field, model_validator
+from pydantic import Field, WrapValidator, model_validator
 
 from evalbatch.checks.base.check import Lookup, ReadAs, Rows, Target
 from evalbatch.checks.base.check_input import CheckInput
@@ -15,23 +15,26 @@ from evalbatch.checks.schema import FixedSchema, Schema
 from evalbatch.checks.tool_calls import conditions
 from evalbatch.checks.tool_calls.call_table import (
     AT,
+    FAILED,
     NAME,
     NO_TURN,
     NUMBER,
     CallTable,
     has_padded_arguments,
+    in_any_order,
     in_lists_of,
     read_expected,
     turns_of,
 )
 from evalbatch.checks.tool_calls.conditions import fail_on
-from evalbatch.checks.tool_calls.matching import Matching
-from evalbatch.checks.tool_calls.schemas import fit_schemas
+from evalbatch.checks.tool_calls.matching import ONLY_FAILED, Matching
+from evalbatch.checks.tool_calls.schemas import fit_schemas, or_list_of_tools
 from evalbatch.options import (
     NOT_EMPTY,
     ONE_OR_MORE,
     OR_COLUMN,
     Column,
+    JsonPath,
     PerRow,
     Phrase,
     RowCount,
@@ -40,14 +43,15 @@ from evalbatch.options import (
     problem_at,
 )
 from evalbatch.values.column import Kind, Values
-from evalbatch.values.paths import Found
+from evalbatch.values.paths import Found, Path, parse_path
 from evalbatch.values.series import all_rows, masked, nulls, repeated
 from evalbatch.values.turns import MESSAGES, TOOL_CALLS
 
 if TYPE_CHECKING:
-    RowSchemas = dict[str, Schema] | Column
+    RowSchemas = dict[str, Schema] | list[Any] | Column
 else:
-    RowSchemas = Annotated[dict[str, FixedSchema], OR_COLUMN, PerRow.ANY]
+    _OR_LIST = WrapValidator(or_list_of_tools, json_schema_input_type=dict[str, Any] | list[Any])
+    RowSchemas = Annotated[dict[str, FixedSchema], _OR_LIST, OR_COLUMN, PerRow.ANY]
 
 Tools = Annotated[list[Phrase], NOT_EMPTY, *ONE_OR_MORE]
 
@@ -83,10 +87,13 @@ class ToolCalls(ValueCheck):
     mode: Literal["all", "any", "exact", "none"] = "all"
     ordered: bool = False
     extra_arguments: bool = False
+    unordered: Annotated[list[JsonPath], *ONE_OR_MORE] = Field(default_factory=list)
+    ignore_failed: bool = False
     only: Tools | None = None
     requires: dict[str, Tools] = Field(default_factory=dict)
     max_calls: RowCount | None = None
     max_repeats: RowCount | None = None
+    max_failed: RowCount | None = None
     arguments: RowSchemas | None = None
 
     @model_validator(mode="after")
@@ -100,6 +107,8 @@ class ToolCalls(ValueCheck):
             raise problem_at(("ordered",), "needs `names` or `calls`, and the mode `all` or `exact`")
         if self.extra_arguments and self.calls is None:
             raise problem_at(("extra_arguments",), "goes only with `calls`")
+        if self.unordered and self.calls is None and self.max_repeats is None:
+            raise problem_at(("unordered",), "goes only with `calls` or `max_repeats`")
         is_fixed = "calls" in self.model_fields_set and not isinstance(self.calls, Column)
         if is_fixed and len(read_expected(Values.from_python([self.calls]))[1]):
             raise problem_at(("calls",), _CALLS_FORM)
@@ -117,7 +126,7 @@ class ToolCalls(ValueCheck):
         target = super().target(inherited)
         return target if target.column or self.field else Target(column="tool_calls")
 
-    def files(self) -> list[Path]:
+    def files(self) -> list[pathlib.Path]:
         schemas = self.arguments.values() if isinstance(self.arguments, dict) else ()
         return [schema.file for schema in schemas if schema.file]
 
@@ -148,14 +157,31 @@ class ToolCalls(ValueCheck):
     def value_columns(self, values: Values) -> dict[str, pl.Series]:
         return {"text": values.text, "at": all_rows(len(values))}
 
+    def evaluate(self, rows: Rows, target: Target, active: pl.Series) -> Result:
+        if isinstance(self.arguments, Column) and self._passes_without_calls() and not target.field:
+            # A request that offered no tools has no list of them, and needs none if nothing was called.
+            lists = self.lookup(rows, target).found.values
+            standard = _standard_calls(rows, target)
+            is_empty = (
+                lists.text.str.contains(r"^\[\s*\]$") if standard is None else standard.list.len().fill_null(0) == 0
+            )
+            is_silent = lists.is_kind(Kind.ARRAY) & is_empty
+            active &= ~(is_silent & rows.column(self.arguments.name).is_null()).fill_null(False)
+        return super().evaluate(rows, target, active)
+
     def examine(self, inputs: CheckInput) -> Result:
         padded = self._is_padded(inputs)
         calls = inputs.rows.shared(("calls", inputs.target, padded), lambda: self._read(inputs, padded))
-        every = calls.with_arguments_read if self._reads_arguments() else calls.frame
+        every = in_any_order(calls.with_arguments_read, self._unordered) if self._reads_arguments() else calls.frame
         every = every.with_columns(turn=self._turns(inputs, calls)).filter(in_lists_of(inputs.frame))
         nameless = fail_on(inputs, every.filter(NAME.is_null()), "has an entry with no `name`", unevaluable=True)
         inputs, every = conditions.not_yet_failed(inputs, every, nameless)
         made = every if self.only is None else every.filter(conditions.fits_any(every["name"], self.only))
+        few_failed = (
+            PASSED if self.max_failed is None else conditions.few_failed(inputs, made, self.option("max_failed"))
+        )
+        if self.ignore_failed:
+            every, made = every.filter(~FAILED), made.filter(~FAILED)
         # The comparison with expected calls comes first, since only it gives a score.
         return Result.first_of(
             nameless,
@@ -163,6 +189,7 @@ class ToolCalls(ValueCheck):
             conditions.preceded(inputs, made, every, self.requires),
             PASSED if self.max_calls is None else conditions.few_calls(inputs, made, self.option("max_calls")),
             PASSED if self.max_repeats is None else conditions.few_repeats(inputs, made, self.option("max_repeats")),
+            few_failed,
             fit_schemas(inputs, made, self.arguments),
         )
 
@@ -184,8 +211,18 @@ class ToolCalls(ValueCheck):
             has_padded_arguments(inputs.rows.as_read(name).dtype) for name in (inputs.target.column, expected) if name
         )
 
+    @property
+    def _unordered(self) -> list[Path]:
+        return list(map(parse_path, self.unordered))
+
     def _reads_arguments(self) -> bool:
-        return any(option is not None for option in (self.calls, self.arguments, self.max_repeats))
+        return self.calls is not None or self.max_repeats is not None
+
+    def _passes_without_calls(self) -> bool:
+        """Whether the rule only limits the calls, and expects none."""
+        limits = (self.requires or None, self.max_calls, self.max_repeats, self.max_failed, self.arguments)
+        expects = self.names is not None or self.calls is not None or "mode" in self.model_fields_set
+        return not expects and any(limit is not None for limit in limits)
 
     def _as_expected(self, inputs: CheckInput, made: pl.DataFrame) -> Result:
         if self.calls is not None:
@@ -194,16 +231,18 @@ class ToolCalls(ValueCheck):
             return self._as_expected_names(inputs, made)
         if self.mode == "none":
             return fail_on(inputs, made, "has the forbidden call {}: {}", NUMBER, NAME)
-        has_a_limit = bool(self.requires) or self.max_calls is not None or self.max_repeats is not None
-        if has_a_limit and "mode" not in self.model_fields_set:
+        if self._passes_without_calls():
             return PASSED
-        return inputs.require(in_lists_of(made), "has no call, expected one")
+        return Result.first_of(
+            inputs.require(in_lists_of(made), "has no call, expected one"),
+            fail_on(inputs, made.filter(FAILED.all().over("at")), ONLY_FAILED, NUMBER, NAME),
+        )
 
     def _as_expected_names(self, inputs: CheckInput, made: pl.DataFrame) -> Result:
         names = self.option("names").cast(pl.List(pl.String))
         listed = inputs.frame.select("at", name=names)
         wanted = listed.explode("name").drop_nulls().with_columns(number=pl.int_range(1, pl.len() + 1).over("at"))
-        wanted = conditions.within_only(wanted, self.only).with_columns(turn=NO_TURN)
+        wanted = conditions.within_only(wanted, self.only).with_columns(turn=NO_TURN, failed=False)
         if self.mode == "exact" or self.ordered:
             any_arguments = pl.lit(None, pl.String)
             return self._matched(inputs, made.with_columns(key=any_arguments), wanted.with_columns(key=any_arguments))
@@ -211,11 +250,15 @@ class ToolCalls(ValueCheck):
         if self.mode == "none":
             return fail_on(inputs, hits, "has the forbidden call {}: {}", NUMBER, NAME)
         if self.mode == "any":
-            return inputs.require(in_lists_of(hits), "has no call of any of [{}]", names.list.join(", "))
-        lacking = wanted.join(
-            hits, left_on=["at", "name"], right_on=["at", "pattern"], how="anti", maintain_order="left"
-        )
-        return fail_on(inputs, lacking, "has no call of {}", NAME, were_made=False)
+            only_failed, met = FAILED.all().over("at"), in_lists_of(hits)
+            lacking = inputs.require(met, "has no call of any of [{}]", names.list.join(", "))
+        else:
+            only_failed = FAILED.all().over("at", "pattern")
+            unmet = wanted.join(
+                hits, left_on=["at", "name"], right_on=["at", "pattern"], how="anti", maintain_order="left"
+            )
+            lacking = fail_on(inputs, unmet, "has no call of {}", NAME, were_made=False)
+        return Result.first_of(lacking, fail_on(inputs, hits.filter(only_failed), ONLY_FAILED, NUMBER, NAME))
 
     def _as_expected_calls(self, inputs: CheckInput, made: pl.DataFrame) -> Result:
         wanted, usable = self._expected_calls(inputs)
@@ -238,15 +281,17 @@ class ToolCalls(ValueCheck):
             expected, _ = read_expected(Values.from_python([self.calls]), padded)
             wanted = lists.join(expected.drop("at"), how="cross", maintain_order="left_right")
             usable = AT.is_not_null()
-        return conditions.within_only(wanted.drop_nulls("name"), self.only), usable
+        wanted = in_any_order(wanted.drop_nulls("name"), self._unordered).with_columns(failed=False)
+        return conditions.within_only(wanted, self.only), usable
 
     def _matched(self, inputs: CheckInput, made: pl.DataFrame, wanted: pl.DataFrame) -> Result:
         """Columns prove the lists that plainly have the expected calls, and the rest are matched one by one."""
         doubtful = conditions.in_doubt(inputs.frame["at"], made, wanted, self.mode, self.ordered)
         rest = inputs.where(AT.is_in(doubtful.implode()))
         own, expected = (conditions.by_list(frame, rest.frame["at"]) for frame in (made, wanted))
+        unordered = self._unordered
         judged = [
-            Matching(own[at], expected[at], self.extra_arguments).judge(self.mode, self.ordered)
+            Matching(own[at], expected[at], self.extra_arguments, unordered).judge(self.mode, self.ordered)
             for at in rest.frame["at"].to_list()
         ]
         result = conditions.with_call_problems(rest, [problem for problem, _ in judged])

@@ -8,8 +8,8 @@ import polars as pl
 
 from evalbatch.checks.base.check_input import CheckInput
 from evalbatch.checks.base.quoting import shown
-from evalbatch.checks.base.result import Problem, Result
-from evalbatch.checks.tool_calls.call_table import AT, NAME, NUMBER, in_lists_of
+from evalbatch.checks.base.result import PASSED, Problem, Result
+from evalbatch.checks.tool_calls.call_table import AT, FAILED, NAME, NUMBER, in_lists_of
 from evalbatch.checks.tool_calls.matching import CallProblem, NumberedCall, name_fits
 from evalbatch.values.column import Kind
 
@@ -107,6 +107,7 @@ def in_doubt(lists: pl.Series, made: pl.DataFrame, wanted: pl.DataFrame, mode: s
     """The lists that do not plainly have the wanted calls."""
     if mode in ("any", "none"):
         return lists
+    failed, made = made.filter(FAILED)["at"], made.filter(~FAILED)
     # The second expected call of a kind is paired with the second call of that kind, and so on.
     kind = ["at", "name", "key"]
     made, wanted = (each.select(*kind, "number", nth=pl.int_range(pl.len()).over(kind)) for each in (made, wanted))
@@ -115,21 +116,45 @@ def in_doubt(lists: pl.Series, made: pl.DataFrame, wanted: pl.DataFrame, mode: s
     goes_back = (AT.shift() == AT) & (partner < partner.shift()) & ordered
     doubtful = pairs.filter(partner.is_null() | goes_back)["at"]
     if mode == "exact":
-        return pl.concat([doubtful, made.join(wanted, on=[*kind, "nth"], how="anti", nulls_equal=True)["at"]])
+        return pl.concat([doubtful, failed, made.join(wanted, on=[*kind, "nth"], how="anti", nulls_equal=True)["at"]])
     return doubtful
 
 
 def preceded(inputs: CheckInput, made: pl.DataFrame, every: pl.DataFrame, requires: dict[str, list[str]]) -> Result:
     """`every` also has the calls that `only` leaves out of `made`."""
+    if not requires:
+        return PASSED
+    # Without a conversation, a table's calls come one by one. A log's row that awaits their results is one turn.
+    awaits_results = inputs.rows.column("outcome").text.gather(inputs.frame["row"]) == "tool_call"
+    in_one_turn = AT.is_in(inputs.frame["at"].filter(awaits_results).implode())
+    has_turns = pl.col("turn").is_not_null().all().over("at")
+    step = pl.when(has_turns).then("turn").when(in_one_turn).then(0).otherwise(NUMBER)
+    every = every.with_columns(step=step)
+    made = made.join(every.select("at", "number", "step"), on=["at", "number"], maintain_order="left")
     results = []
     for tool, earlier_tools in requires.items():
         guarded = made.filter(fits_any(made["name"], [tool]))
         for needed in earlier_tools:
-            first = every.filter(fits_any(every["name"], [needed])).group_by("at").agg(first=NUMBER.min())
-            timed = guarded.join(first, on="at", how="left", maintain_order="left")
-            early = timed.filter(~(pl.col("first") < NUMBER).fill_null(False))
-            results.append(fail_on(inputs, early, "has call {} of {} before any call of {}", NUMBER, NAME, needed))
+            tries = every.filter(fits_any(every["name"], [needed])).group_by("at")
+            firsts = tries.agg(tried=pl.col("step").min(), met=pl.col("step").filter(~FAILED).min())
+            timed = guarded.join(firsts, on="at", how="left", maintain_order="left")
+            early = timed.filter(~(pl.col("met") < pl.col("step")).fill_null(False))
+            wait = pl.col("step") - pl.col("tried")
+            for when, wording in (
+                (wait.fill_null(-1) < 0, "before any call of {}"),
+                (wait == 0, "in the same turn as {}, and so before its result"),
+                (wait > 0, "after {} had only failed"),
+            ):
+                results.append(
+                    fail_on(inputs, early.filter(when), "has call {} of {} " + wording, NUMBER, NAME, needed)
+                )
     return Result.first_of(*results)
+
+
+def few_failed(inputs: CheckInput, made: pl.DataFrame, limit: pl.Expr) -> Result:
+    failed = _counted(limit, inputs, made.filter(FAILED), alike=["at"]).filter(_COUNT > _LIMIT)
+    template = "has {} of its calls failed, expected at most {}: the first is call {} of {}"
+    return fail_on(inputs, failed, template, _COUNT, _LIMIT.cast(int), NUMBER, NAME)
 
 
 def few_calls(inputs: CheckInput, made: pl.DataFrame, limit: pl.Expr) -> Result:

@@ -12,7 +12,9 @@ from evalbatch.checks.base.result import Problem
 from evalbatch.values import exact
 from evalbatch.values.assignment import Assignment
 from evalbatch.values.difference import Comparer, Difference
-from evalbatch.values.paths import spell_place
+from evalbatch.values.paths import Path, spell_place
+
+ONLY_FAILED = "has call {} of {} as expected, but it failed"
 
 
 class NumberedCall(NamedTuple):
@@ -20,6 +22,7 @@ class NumberedCall(NamedTuple):
     name: str  # of an expected call, it may be a glob
     key: str | None  # the arguments as canonical JSON; None in an expected call that takes any
     turn: int | None = None  # of the conversation, in which it was made
+    failed: bool = False
 
 
 class CallProblem(Problem):
@@ -40,6 +43,7 @@ class Matching:
     made: list[NumberedCall]
     expected: list[NumberedCall]
     extra_arguments: bool
+    unordered: list[Path]  # of the lists that are sorted in each key
 
     def judge(self, mode: str, ordered: bool) -> tuple[Problem | None, float]:
         """The problem, and the share of the calls that are right."""
@@ -58,7 +62,13 @@ class Matching:
 
     @cached_property
     def _candidates(self) -> list[set[int]]:
-        """For each expected call, the places of the calls that fit it."""
+        """For each expected call, the places of the calls that meet it."""
+        failed = {at for at, call in enumerate(self.made) if call.failed}
+        return [places - failed for places in self._fitting]
+
+    @cached_property
+    def _fitting(self) -> list[set[int]]:
+        """The same, with the calls that failed."""
         by_name: dict[str, set[int]] = defaultdict(set)
         by_arguments: dict[str, set[int]] = defaultdict(set)
         for at, call in enumerate(self.made):
@@ -89,10 +99,10 @@ class Matching:
         own, wanted = exact.parse(made.key or "{}"), exact.parse(expected.key or "{}")
         if self.extra_arguments and isinstance(own, dict) and isinstance(wanted, dict):
             own = {name: value for name, value in own.items() if name in wanted}
-        return Comparer().first_difference(own, wanted)
+        return Comparer(unordered=self.unordered).first_difference(own, wanted)
 
     def _any_or_none(self, mode: str) -> Problem | None:
-        hits = set[int]().union(*self._candidates)
+        hits = set[int]().union(*(self._fitting if mode == "none" else self._candidates))
         if mode == "none":
             return forbidden_call(self.made[min(hits)]) if hits else None
         return None if hits else Problem("has none of the calls [{}]", clipped(", ".join(map(_spelled, self.expected))))
@@ -101,6 +111,9 @@ class Matching:
         taken = set(partners.values())
         spare = [call for at, call in enumerate(self.made) if at not in taken]
         for at, expected in enumerate(self.expected):
+            if at not in partners and (failed := self._fitting[at] - self._candidates[at]):
+                call = self.made[max(failed)]
+                return CallProblem(call, ONLY_FAILED, call.number, call.name)
             if at not in partners:
                 return self._lacking(expected, spare)
         if mode == "exact" and spare:
