@@ -14,8 +14,7 @@ from evalbatch.checks.base.result import Result
 from evalbatch.checks.base.value_check import ValueCheck
 from evalbatch.checks.grounded import claims
 from evalbatch.checks.grounded.numbers import checked_numbers
-from evalbatch.checks.tool_calls.call_table import Calls
-from evalbatch.checks.tool_calls.steps import turns_of
+from evalbatch.checks.tool_calls.call_table import CallTable, turns_of
 from evalbatch.options import NOT_EMPTY, ONE_OR_MORE, Column, RowValue, problem_at
 from evalbatch.text.matches import regex_problem
 from evalbatch.values.column import TEXT, Kind, Values
@@ -156,7 +155,7 @@ class Grounded(ValueCheck):
 
 def _by_call(asked: pl.DataFrame, inputs: CheckInput) -> pl.DataFrame:
     """A call's arguments are held to the turns before that call, since its own result often repeats them."""
-    calls = Calls.of_json(inputs.rows.column("tool_calls")).frame
+    calls = CallTable.of_json(inputs.rows.column("tool_calls")).frame
     calls = calls.with_columns(turn=turns_of(calls, inputs.rows.as_read("messages"))).rename({"at": "row"})
     if not inputs.target.field:
         joined = asked.join(calls, on="row", how="left", maintain_order="left_right")
