@@ -13,6 +13,7 @@ Labeller = Callable[[str, str | None], str]
 
 # How many a summary lists, in the terminal and in Markdown alike.
 SEGMENT_VALUES, FLAKY_CASES = 8, 5
+_NAMED_FILES = 6
 GATE_WORDS = {"passed": "PASS", "failed": "FAIL", "warned": "WARN", "skipped": "SKIP"}
 
 
@@ -39,6 +40,7 @@ def headline(summary: Summary) -> str:
 
 def accounting(summary: Summary) -> str:
     outcomes = ", ".join(f"{count:,} {outcome}" for outcome, count in list(summary.outcomes.items())[:12])
+    skipped = [f"{label} ({why})" for label, why in summary.skipped_files.items()]
     parts = [
         f"{summary.points:,} of {summary.max_points:,} points",
         outcomes,
@@ -49,6 +51,8 @@ def accounting(summary: Summary) -> str:
         f"{first_few(summary.grown_files, 3)} grew during the run, and the new rows are not in it"
         if summary.grown_files
         else "",
+        f"no record in {first_few(summary.empty_files, _NAMED_FILES)}" if summary.empty_files else "",
+        f"skipped {first_few(skipped, _NAMED_FILES)}" if skipped else "",
     ]
     return " · ".join(filter(None, parts))
 

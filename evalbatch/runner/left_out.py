@@ -7,6 +7,7 @@ import polars as pl
 from evalbatch.runner.threads import in_threads
 from evalbatch.sources.files.input_file import InputFile
 from evalbatch.sources.files.slices import holds_records
+from evalbatch.sources.files.sorting import NOT_DATA
 from evalbatch.store.manifest import StoredRun
 from evalbatch.store.parts import scan
 from evalbatch.suite import Suite
@@ -21,9 +22,12 @@ def note_files_left_out(
 ) -> None:
     """In the run's manifest. `copies` has each file that was not scored, with the one that it repeats."""
     empty = _empty_among(files, run, suite) if len(files) > 1 else []
-    for copy, original in copies.items():
-        if copy.label not in empty:
-            log.warning(f"Skipped {copy.label}, a copy of {original.label}.")
+    repeated = {copy.label: f"a copy of {original.label}" for copy, original in copies.items()}
+    for label in empty:
+        repeated.pop(label, None)
+    run.manifest.empty_files = empty
+    # A summary names only the first few, so markers and notes come last.
+    run.manifest.skipped_files = repeated | dict(sorted(skipped.items(), key=lambda item: item[1] == NOT_DATA))
     if empty:
         log.warning(f"No record is in {plural(len(empty), 'input file')}: {first_few(empty, 3)}.")
 

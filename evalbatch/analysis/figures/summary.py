@@ -91,6 +91,8 @@ class Summary(Counts):
     max_points: float
     outcomes: dict[str, int]
     grown_files: list[str]  # inputs that grew while they were scored
+    empty_files: list[str]
+    skipped_files: dict[str, str]  # each with why it was left out
     clustered: bool
     rules: list[RuleSummary]
     metrics: dict[str, float | None]
@@ -140,6 +142,8 @@ def summarise(
             max_points=_whole_if_it_is(whole.get("max_points", 0)),
             outcomes=manifest.outcomes,
             grown_files=manifest.grown_files,
+            empty_files=manifest.empty_files,
+            skipped_files=manifest.skipped_files,
             clustered=manifest.cases_repeat,
             rules=[_rule_summary(rule, overall.get(rule.name, {})) for rule in manifest.rules],
             metrics={row["metric"]: row["figure"] for row in metrics},
