@@ -5,7 +5,7 @@ from typing import IO
 
 import polars as pl
 
-from evalbatch.analysis.database.connection import Database, resolve_query
+from evalbatch.analysis.database.connection import Database
 from evalbatch.arguments import StrPath
 from evalbatch.errors import EvalbatchError
 from evalbatch.reading.runs import Runs, open_runs
@@ -39,7 +39,7 @@ def _write(sink: IO[bytes], query: str, runs: list[StoredRun], form: str, escape
     if form == "parquet" and sink.isatty():
         raise EvalbatchError("Parquet is not for the terminal. Add --out FILE.")
     with Database(runs, bounded=False) as database:
-        relation = database.relation(resolve_query(query), nested_as_json=form != "parquet")
+        relation = database.relation(database.users_query(query), nested_as_json=form != "parquet")
         json_columns = [
             name for name, kind in zip(relation.columns, relation.types, strict=True) if str(kind) == "JSON"
         ]
@@ -48,6 +48,5 @@ def _write(sink: IO[bytes], query: str, runs: list[StoredRun], form: str, escape
 
 def first_rows(query: str, runs: Runs, count: int) -> pl.DataFrame:
     with Database(open_runs(runs), bounded=False) as database:
-        return pl.concat(
-            list(database.batches(database.relation(resolve_query(query), nested_as_json=True).limit(count)))
-        )
+        relation = database.relation(database.users_query(query), nested_as_json=True)
+        return pl.concat(list(database.batches(relation.limit(count))))

@@ -8,12 +8,13 @@ from typing import Any, TypeAlias
 import polars as pl
 
 from evalbatch.analysis.comparison.runs import compare_runs, compare_values
-from evalbatch.analysis.database.connection import Database, resolve_query
+from evalbatch.analysis.database.connection import Database
 from evalbatch.analysis.database.failing import failing_rows, rule_named
 from evalbatch.analysis.database.personal_data import masker_of
 from evalbatch.analysis.database.timeline import place_in_time, previous_run
 from evalbatch.analysis.explain.explaining import explain
 from evalbatch.analysis.figures.summary import summarise
+from evalbatch.analysis.statistics.sampling import IN_SAMPLE, in_sample
 from evalbatch.arguments import StrPath
 from evalbatch.errors import EvalbatchError
 from evalbatch.render.notebook import NotebookComparison, NotebookExplanation, NotebookSummary
@@ -32,6 +33,7 @@ from evalbatch.store.manifest import (
 )
 from evalbatch.store.parts import scan
 from evalbatch.store.workspace import refuse_to_damage
+from evalbatch.values import duck
 from evalbatch.words import plural
 
 log = logging.getLogger("evalbatch")
@@ -58,7 +60,17 @@ class Run:
     def results(self) -> pl.LazyFrame:
         manifest = self.stored.manifest
         shown = [*manifest.result_columns(), *(column.stored_as for column in manifest.columns)]
-        return scan([part.resolve() for part in self.stored.parts()]).select(shown)
+        results = scan([part.resolve() for part in self.stored.parts()]).select(shown)
+        if not manifest.samples():
+            return results
+        # As in the view `results`: a row that a judge never saw is not known to pass.
+        sampled = pl.col("id").map_batches(
+            lambda ids: duck.select(ids.to_frame("id"), in_sample(manifest)).to_series(),
+            pl.Boolean,
+            is_elementwise=True,
+        )
+        known = pl.when(pl.col(IN_SAMPLE) | ~pl.col("passed")).then("passed")
+        return results.with_columns(sampled.alias(IN_SAMPLE)).with_columns(passed=known)
 
     @property
     def gates(self) -> list[GateResult]:
@@ -162,7 +174,7 @@ def open_runs(sources: Runs) -> list[StoredRun]:
 def sql(query: str, runs: Runs = None) -> pl.DataFrame:
     """SQL over one run or many."""
     with Database(open_runs(runs), bounded=False) as database:
-        return database.frame(resolve_query(query))
+        return database.frame(database.users_query(query))
 
 
 def compare(

@@ -77,6 +77,20 @@ def test_a_scorecard_that_counted_unjudged_rows_as_passed_is_stale(suite, monkey
         assert evalbatch.scorecard_check(gated).ok == is_fresh
 
 
+def test_an_average_of_passed_is_of_the_sample(suite):
+    replies = random.Random(2).choices(["SAY-YES", "SAY-NO", "far too long"], [50, 25, 25], k=4000)
+    write_jsonl("log.jsonl", [{"id": n, "team": n % 2, "reply": reply} for n, reply in enumerate(replies)])
+    run = evalbatch.run(suite(0.1) | {"metrics": {"rate": "avg(passed::int)"}})
+    by_team = run.sql("select team, avg(passed::int) as pass_rate from results group by all")["pass_rate"]
+    rows = run.results.collect()
+    for rate in (*by_team, run.summary().metrics["rate"], rows.filter("in_judge_sample")["passed"].mean()):
+        assert rate == pytest.approx(0.5, abs=0.08)
+    counted = run.sql("select count_if(passed), count_if(not passed) from results").row(0)
+    assert (
+        counted == (rows["passed"].sum(), (~rows["passed"]).sum()) == (rows["rule_polite"].sum(), run.summary().failed)
+    )
+
+
 def test_repeats_are_counted_in_the_sample(suite):
     Path("log.jsonl").write_text(Path("log.jsonl").read_text() * 2)
     summary = evalbatch.run(suite(0.1)).summary()

@@ -1,5 +1,6 @@
 """DuckDB over stored runs: the views, and the named queries in `queries/`."""
 
+import logging
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -12,10 +13,12 @@ import polars as pl
 
 from evalbatch.analysis.database.engine import fetch_within_bound, query_engine, within_bound
 from evalbatch.analysis.database.typed_results import TypedResults
-from evalbatch.analysis.database.views import VIEWS, has_view, view_sql
+from evalbatch.analysis.database.views import VIEWS, has_view, view_sql, with_folder_names
 from evalbatch.errors import EvalbatchError, choices_hint
 from evalbatch.store.manifest import StoredRun
 from evalbatch.values.duck import quote_name
+
+log = logging.getLogger("evalbatch")
 
 _BATCH_ROWS = 100_000
 
@@ -56,6 +59,7 @@ class Database:
         self.connection = query_engine(bounded).cursor()
         self.connection.execute("set enable_progress_bar = false")
         self._defined: set[str] = set()
+        self._views_have_folder_names = False
 
     def __enter__(self) -> "Database":
         return self
@@ -76,7 +80,8 @@ class Database:
             for view in VIEWS:
                 is_listed = everything and any(has_view(run, view) for run in self.runs)
                 if view not in self._defined and (is_listed or view in words):
-                    self.define(view, view_sql(view, self.runs))
+                    rows = view_sql(view, self.runs)
+                    self.define(view, with_folder_names(rows, self.runs) if self._views_have_folder_names else rows)
             yield
         except duckdb.Error as error:
             hint = f"\nThe views are: {', '.join(VIEWS)}." if isinstance(error, duckdb.CatalogException) else ""
@@ -100,6 +105,19 @@ class Database:
         """Lets queries read the table by this name."""
         self.connection.register(name, table.to_arrow())
         return name
+
+    def users_query(self, query: str) -> str:
+        """SQL for `relation` or `frame`, from SQL, a file or a name."""
+        sql = resolve_query(query)
+        if len({run.name for run in self.runs}) == len(self.runs):
+            return sql
+        for name, path in named_queries().items():
+            if sql == path.read_text("utf-8"):  # these group by `run`, so there it must keep the runs apart
+                return with_folder_names(f"from {named(name)}", self.runs)
+        self._views_have_folder_names = True
+        if "run_path" not in sql:
+            log.warning("Some of these runs share a name. The column `run_path` tells them apart.")
+        return sql
 
     def relation(self, sql: str, nested_as_json: bool = False) -> duckdb.DuckDBPyRelation:
         with self._ready_for(sql):

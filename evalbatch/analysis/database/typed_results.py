@@ -4,15 +4,19 @@ Left alone, DuckDB compares `meta.sdk` as JSON, puts the texts `10` and `9` in t
 the largest number, and has no average for a column of nulls. Its own parse tree shows where that would happen.
 """
 
+import logging
 from collections.abc import Callable
 from functools import cache
 
 import duckdb
 
+from evalbatch.analysis.statistics.sampling import IN_SAMPLE
 from evalbatch.suite.model import RESULT_COLUMNS
 from evalbatch.values import exact
 from evalbatch.values.duck import quote_name, quote_text
 from evalbatch.values.sql_trees import Node, nodes, parse_expression, parse_query, rewritten, sql_of
+
+log = logging.getLogger("evalbatch")
 
 Member = tuple[str, ...]  # a column of the results, and the keys inside it
 
@@ -54,6 +58,8 @@ class TypedResults:
         # A name that the query gives to something else is not the column's.
         own = {name.lower() for node in nodes(tree) for name in _names_given(node)}
         typed = rewritten(tree, lambda node, place: self._typed(node, place, own))
+        if IN_SAMPLE in self._types:
+            typed = _with_averages_over_the_sample(typed)
         return sql if typed == tree else sql_of(typed)
 
     def member_of(self, node: Node) -> Member | None:
@@ -130,6 +136,28 @@ class TypedResults:
     def _find_json_types(self, member: Member) -> set[str]:
         kind = f"json_type(try_cast({quote_name(member[0])} as json), {_json_path(member)})"
         return {found for (found,) in self._connection.sql(f"select distinct {kind} from results").fetchall() if found}
+
+
+def _with_averages_over_the_sample(tree: Node) -> Node:
+    """Outside a judge's sample only the failures are known, so they would pull an average of `passed` down."""
+    reads_results = all(
+        node["from_table"].get("table_name") == "results" for node in nodes(tree) if "from_table" in node
+    )
+
+    def is_passed(node: Node) -> bool:
+        return bool(node.get("column_names", [""])[-1].lower() == "passed")
+
+    def over_the_sample(node: Node, _: object) -> Node:
+        if node.get("function_name") not in ("avg", "mean") or not any(map(is_passed, nodes(node["arguments"]))):
+            return node
+        if not reads_results:
+            log.warning(f"A judge saw only a sample, so an average of `passed` needs `where {IN_SAMPLE}`.")
+            return node
+        [argument] = node["arguments"]
+        sampled = parse_expression(f'if({IN_SAMPLE} is not false, "$0", null)', argument["expression"])
+        return node | {"arguments": [argument | {"expression": sampled}]}
+
+    return dict(rewritten(tree, over_the_sample))
 
 
 def _json_path(member: Member) -> str:

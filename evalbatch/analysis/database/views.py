@@ -21,6 +21,7 @@ from evalbatch.analysis.database.tables import (
     verdict_of,
 )
 from evalbatch.analysis.database.timeline import as_of
+from evalbatch.analysis.statistics.sampling import IN_SAMPLE, in_sample
 from evalbatch.scoring.names import fields_column
 from evalbatch.sources.files.cells import COMMA_NUMBER
 from evalbatch.store.columns import SPELLED_TYPES, KeptColumn
@@ -60,6 +61,14 @@ def run_names(runs: Sequence[StoredRun]) -> list[str]:
     names = [run.name for run in runs]
     uses = Counter(names)
     return [name if uses[name] == 1 else str(run.path) for name, run in zip(names, runs, strict=True)]
+
+
+def with_folder_names(sql: str, runs: Sequence[StoredRun]) -> str:
+    """For users, `run` is the folder's name whatever else is queried. The path that stood there becomes `run_path`."""
+    labelled = list(zip(map(quote_text, run_names(runs)), runs, strict=True))
+    names = " ".join(f"when {label} then {quote_text(run.name)}" for label, run in labelled)
+    paths = " ".join(f"when {label} then {quote_text(str(run.path))}" for label, run in labelled)
+    return f"select * replace (case run {names} end as run), case named.run {paths} end as run_path from ({sql}) named"
 
 
 def view_sql(view: str, runs: Sequence[StoredRun]) -> str:
@@ -173,6 +182,11 @@ class _RunViews:
 
     def results(self, more: Sequence[str] = ()) -> str:
         columns = [quote_name(name) for name in self.manifest.result_columns()]
+        if self.manifest.samples():
+            # A row that a judge never saw is not known to pass.
+            sampled = in_sample(self.manifest)
+            columns[columns.index(quote_name("passed"))] = f"if(passed and not {sampled}, null, passed) as passed"
+            more = [f"{sampled} as {IN_SAMPLE}", *more]
         for name, sql in self.columns.of(self.run).items():
             is_taken = name.lower() in self.columns.result_names
             columns.append(f"{sql} as {quote_name(f'input_{name}' if is_taken else name)}")

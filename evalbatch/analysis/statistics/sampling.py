@@ -11,6 +11,7 @@ from evalbatch.analysis.statistics.rates import smoothed_rate, smoothed_variance
 from evalbatch.store.manifest import Manifest
 from evalbatch.values.duck import sample_condition
 
+IN_SAMPLE = "in_judge_sample"  # a column of the view `results`
 _OTHER_RULES, _JUDGED = -2, -3
 
 
