@@ -84,7 +84,7 @@ class Grounded(ValueCheck):
             found=written,
             cause=f"{inputs.target.label} has " + noun + " …, which is not in the source",
             start=pl.when("as_written").then("start"),
-            length=pl.when("as_written").then(written.str.len_chars()),
+            length=written.str.len_chars(),
         )
         has_source = pl.col("at").is_in(asked["at"].implode())
         no_source = inputs.require(has_source, "has no conversation to be found in", unevaluable=True)
