@@ -1,0 +1,1 @@
+"""Records to model calls and conversations."""

@@ -1,0 +1,250 @@
+"""Puts the entries of a group together as one conversation, which has each turn and each call once."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+from functools import lru_cache
+from typing import Any
+
+from msgspec.structs import replace
+
+from evalbatch.logs.bodies import HIDDEN
+from evalbatch.logs.entry import TOKENS, Entry, ToolCall, Turn, calls_in, link_results, reply_place
+from evalbatch.logs.log_format import Wanted
+from evalbatch.logs.messages import extend, read_request
+from evalbatch.logs.parsed import NotUnderstood, as_list, as_text, unquoted
+from evalbatch.values import exact
+
+
+def request_turns(entry: Entry, wanted: Wanted) -> list[Turn] | None:
+    """None where the request is missing, hidden or not understood."""
+    try:
+        turns = read_request(entry.request, wanted.roles)
+    except (NotUnderstood, RecursionError):
+        return None
+    return None if not turns or any(turn.content and HIDDEN(turn.content) for turn in turns) else turns
+
+
+def as_one_conversation(members: list[Entry], wanted: Wanted) -> Entry | None:
+    """The group's row, or None if it has no model call, no user's turn and no error."""
+    if members[0].group is None and members[0].kind in ("other", "tool"):
+        return None
+    members = _in_time_order(members)
+    conversation = _Conversation(wanted)
+    calls = [entry for entry in members if conversation.add(entry)]
+    tools = [entry for entry in members if entry.kind == "tool"]
+    if not calls:
+        for entry in members:
+            # A bare text may be any function's input, so only a list of messages shows a user.
+            if entry.kind == "other" and type(unquoted(entry.request)) in (list, dict):
+                conversation.add_history(request_turns(entry, wanted) or [])
+        if not any(turn.role == "user" for turn in conversation.turns) and not any(each.failed for each in members):
+            return None
+
+    first, last = members[0], calls[-1] if calls else Entry([])
+    row = Entry(last.answer, last.kind, last.finish_reason, first.id, model=last.model, group=first.group)
+    if last.kind != "call":
+        row.answer, row.kind = conversation.turns, "transcript"
+    row.failed, row.blocked, row.source, row.line = last.failed, last.blocked, first.source, first.line
+    row.conversation = conversation.with_runs_of(tools) if tools else conversation.turns
+    if conversation.lacks_an_answer or conversation.lacks_a_request:
+        row.unknown = ("messages", "tool_calls") if conversation.lacks_an_answer and not tools else ("messages",)
+    _add_totals(row, members, calls)
+    if wanted.tools:
+        offered = (tool for entry in members for tool in as_list(unquoted(entry.tools)))
+        row.tools = list({as_text(tool): tool for tool in offered}.values()) or None
+    row.own = {}
+    for entry in reversed(members):
+        if entry.own:
+            row.own |= {key: value for key, value in entry.own.items() if value is not None or key not in row.own}
+    return row
+
+
+def _in_time_order(members: list[Entry]) -> list[Entry]:
+    """One with no time stays after the entry that it follows in the input."""
+    time = next((entry.start for entry in members if entry.start is not None), 0)
+    times = [(time := time if entry.start is None else entry.start) for entry in members]
+    return [members[place] for place in sorted(range(len(members)), key=times.__getitem__)]
+
+
+def _add_totals(row: Entry, members: list[Entry], calls: list[Entry]) -> None:
+    # The parts of one message each repeat its counts, and the last has the final ones.
+    messages = {entry.message_id or place: entry for place, entry in enumerate(calls)}.values()
+    counted = messages if any(entry.kind == "call" or entry.message_id for entry in calls) else members
+    row.model_calls = len(messages)
+    for name in TOKENS:
+        if counts := [count for entry in counted if (count := getattr(entry, name)) is not None]:
+            setattr(row, name, min(sum(counts), 2**62))
+    starts = [entry.start for entry in members if entry.start is not None]
+    ends = [entry.end for entry in members if entry.end is not None]
+    ends += [each.start + round(each.latency_ms * 1000) for each in members if each.start and each.latency_ms]
+    row.start = min(starts, default=None)
+    if ends or len(starts) > 1:
+        row.end = max(ends + starts)
+    elif len(members) == 1:
+        row.latency_ms = members[0].latency_ms
+    row.trace_id = _first(entry.trace_id for entry in members)
+    row.day = _first(entry.day for entry in members)
+
+
+def _first(values: Iterable[Any]) -> Any:
+    return next((value for value in values if value is not None), None)
+
+
+@lru_cache(maxsize=4096)
+def _same_arguments(arguments: str) -> str:
+    """A history may spell a call's arguments in another way than the answer did."""
+    return json.dumps(exact.parse_or(arguments, arguments), sort_keys=True)
+
+
+def _call_key(call: ToolCall) -> Hashable:
+    return call.function.name, _same_arguments(call.function.arguments)
+
+
+def _text_key(turn: Turn) -> Hashable:
+    return turn.role, (turn.content or "").strip(), turn.tool_call_id
+
+
+class _Conversation:
+    """An answer is always new. Of a request, only the texts and the calls that the conversation lacks are."""
+
+    def __init__(self, wanted: Wanted) -> None:
+        self.wanted = wanted
+        self.turns: list[Turn] = []
+        self.lacks_an_answer = self.lacks_a_request = False
+        self._times: list[int] = []
+        self._now = 0
+        # For each text and each call, the turns that hold it. A call comes with its id.
+        self._places: dict[Hashable, list[tuple[int, str | None]]] = defaultdict(list)
+        self._by_message: dict[str, Turn] = {}
+        self._last_transcript: list[Turn] = []
+
+    def add(self, entry: Entry) -> bool:
+        """Says whether the entry is a model call."""
+        self._now = entry.start or self._now
+        answer = entry.answer or []
+        if entry.kind == "call":
+            if entry.request is not None:
+                history = request_turns(entry, self.wanted)
+                self.lacks_a_request |= history is None and type(unquoted(entry.request)) is not dict
+                self.add_history(history or [])
+            self.lacks_an_answer |= entry.answer is None and not entry.failed
+            self._add_new(answer)
+            return True
+        if entry.kind == "turn" or (entry.kind == "transcript" and len(answer) == 1):
+            return self._add_turn(entry, answer)
+        if entry.kind != "transcript":
+            return False
+        before, self._last_transcript = self._last_transcript, answer
+        place = reply_place(answer)
+        if place is None or (len(before) > place and before == answer[: len(before)] and len(answer) > len(before)):
+            self.add_history(answer)  # it has no reply that is not known
+            return False
+        self.add_history(answer[:place])
+        self._add_new(answer[place:])
+        return True
+
+    def _add_turn(self, entry: Entry, turns: list[Turn]) -> bool:
+        said = next((turn for turn in turns if turn.role == "assistant"), None)
+        if said and entry.message_id and (start := self._by_message.setdefault(entry.message_id, said)) is not said:
+            start.content = "\n\n".join(filter(None, [start.content, said.content])) or None
+            start.tool_calls = [*(start.tool_calls or ()), *(said.tool_calls or ())]
+            start.finish_reason = said.finish_reason or start.finish_reason
+            self._add_new([turn for turn in turns if turn is not said])
+            return True
+        # A call that is listed apart joins the message before it.
+        joined = self.turns[-1:]
+        known = len(joined)
+        extend(joined, turns)
+        self._add_new(joined[known:])
+        return said is not None and len(joined) > known
+
+    def _add_new(self, turns: Iterable[Turn]) -> None:
+        for turn in turns:
+            place = len(self.turns)
+            self.turns.append(turn)
+            self._times.append(self._now)
+            self._places[_text_key(turn)].append((place, None))
+            for call in turn.tool_calls or ():
+                self._places[_call_key(call)].append((place, call.id))
+
+    def add_history(self, history: list[Turn]) -> None:
+        matched: set[tuple[Hashable, int]] = set()
+
+        def place_of(key: Hashable, after: int, call_id: str | None = None) -> int | None:
+            """Of a turn that holds it already, and that nothing else in this history has stood for."""
+            for number, (place, known_id) in enumerate(self._places.get(key, ())):
+                if place > after and (key, number) not in matched and (not call_id or known_id in (None, call_id)):
+                    matched.add((key, number))
+                    return place
+            return None
+
+        last_answer = max((at for at, turn in enumerate(history) if turn.role == "assistant"), default=-1)
+        after = -1 if last_answer >= 0 else self._before_its_turns(history)
+        for at, turn in enumerate(history):
+            key, calls = _text_key(turn), turn.tool_calls or ()
+            has_text = bool(turn.content) or turn.role == "tool"
+            is_new = has_text and place_of(key, -1 if turn.role == "system" else after) is None
+            new_calls = [call for call in calls if place_of(_call_key(call), -1, call.id) is None]
+            if is_new or new_calls:
+                self.lacks_an_answer &= turn.role != "assistant"
+                self._add_new([replace(turn, content=turn.content if is_new else None, tool_calls=new_calls)])
+                # What it has just added stands for nothing that follows.
+                for each in [key] * is_new + [_call_key(call) for call in new_calls]:
+                    place_of(each, len(self.turns) - 2)
+            # In a trimmed history, a second "yes" follows a later answer than the first did.
+            if at == last_answer and (known := self._places.get(_call_key(calls[-1]) if calls else key)):
+                after = known[-1][0]
+
+    def _before_its_turns(self, history: list[Turn]) -> int:
+        """A request with no answer in it repeats only the latest turns, as a retry or a second model does."""
+        asked = sum(turn.role == "user" for turn in history)
+        role = "user" if asked else "assistant"
+        latest = [place for place, turn in enumerate(self.turns) if turn.role == role][-(asked or 1) :]
+        return latest[0] - 1 if latest else -1
+
+    def with_runs_of(self, tools: list[Entry]) -> list[Turn]:
+        """A tool's span gives its call a result. One whose call no answer holds adds that call too."""
+        link_results(self.turns)
+        waiting = {id(call): (place, call) for place, turn in enumerate(self.turns) for call in calls_in([turn])}
+        added: dict[int, list[Turn]] = defaultdict(list)  # before the turn at that place
+        results: dict[str | None, Turn] = {}  # by the run's span, and by its call's id
+        for run in tools:
+            [stated] = calls_in(run.answer)
+            found = _call_that_was_run(stated, waiting)
+            # A framework's span may wrap the tool's own, and a retry has the id of its first try.
+            same = results.get(run.parent) or (None if found else results.get(stated.id))
+            if same and _plain(same.name) == _plain(stated.function.name):
+                same.failed = run.failed or (same.failed and run.parent in results)
+                results[run.span or ""] = same
+                continue
+            place, call = waiting.pop(id(found[1])) if found else (None, stated)
+            call.id = call.id or f"run {len(results)}"
+            result = call.result or Turn("tool", run.output)
+            result.tool_call_id, result.name, result.failed = call.id, call.function.name, result.failed or run.failed
+            results[run.span or ""] = results[stated.id or call.id] = result
+            if place is None:
+                place = sum(time <= (run.start or self._now) for time in self._times)
+                added[place] += [*(run.answer or ()), result]
+            elif call.result is None:
+                added[place + 1].append(result)
+        turns = [each for place, turn in enumerate(self.turns) for each in (*added[place], turn)]
+        return turns + added[len(self.turns)]
+
+
+def _plain(name: str | None) -> str:
+    """A span may be named `GetWeather` where the model called `get_weather`."""
+    return re.sub(r"[\W_]", "", name or "").lower()
+
+
+def _call_that_was_run(run: ToolCall, waiting: dict[int, tuple[int, ToolCall]]) -> tuple[int, ToolCall] | None:
+    """By its id, or else by its name, and of those by its arguments."""
+    name = _plain(run.function.name)
+    named = [each for each in waiting.values() if _plain(each[1].function.name) == name]
+    if run.id:
+        with_id = [each for each in named or waiting.values() if each[1].id == run.id]
+        named = with_id or [each for each in named if not each[1].id]
+    arguments = _same_arguments(run.function.arguments)
+    alike = [each for each in named if _same_arguments(each[1].function.arguments) == arguments]
+    return next(iter(alike or named), None)
