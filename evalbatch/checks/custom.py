@@ -109,6 +109,7 @@ class Python(Check):
     """The user's function gives true: `row` from a dict of plain values, or `function` from a Polars expression."""
 
     name = "python"
+    goes_row_by_row = True
 
     row: Annotated[UserFunction, PlainValidator(load_function), _AS_TEXT] | None = None
     function: Annotated[_UserExpression, PlainValidator(_load_expression), _AS_TEXT] | None = None

@@ -5,15 +5,17 @@ from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Protocol, Self, TypeVar, get_args
 
 import polars as pl
 from pydantic import PlainValidator, ValidationInfo, WithJsonSchema, model_validator
 
+from evalbatch import extensions
 from evalbatch.checks.base.result import PASSED, Result
 from evalbatch.checks.base.turns import Turns
-from evalbatch.errors import choices_hint, nearest_choice
+from evalbatch.errors import SuiteError, choices_hint, nearest_choice
 from evalbatch.expressions.formulas import Formula
 from evalbatch.options import NOT_EMPTY, ONE_OR_MORE, Column, JsonPath, Options, PerRow, Steps, problem_at
 from evalbatch.text.prepare import Step
@@ -84,6 +86,7 @@ class Check(Options):
     name: ClassVar[str]
     is_code: ClassVar[bool] = True
     takes_turns: ClassVar[bool] = True
+    goes_row_by_row: ClassVar[bool] = False  # in Python, so that a large input is worth worker processes
 
     check: str
     field: JsonPath | None = None
@@ -95,6 +98,9 @@ class Check(Options):
     def __init_subclass__(cls, **settings: Any) -> None:
         super().__init_subclass__(**settings)
         if "name" in vars(cls):
+            # A notebook's cell may be run again.
+            if (other := _CHECKS.get(cls.name, cls)).__module__ != cls.__module__:
+                raise SuiteError(f"The name '{cls.name}' is taken by a check of {other.__module__}. Choose another.")
             _CHECKS[cls.name] = cls
 
     @abstractmethod
@@ -229,7 +235,22 @@ def _per_row_marker(check: type[Check], option: str) -> PerRow:
     return next(extra for extra in [*field.metadata, *inside_optional] if isinstance(extra, PerRow))
 
 
+@cache
+def _installed_checks() -> set[type[Check]]:
+    """Ours, and those that other packages add. Importing a check makes it known."""
+    ours = {name: check for name, check in _CHECKS.items() if check.__module__.startswith("evalbatch.")}
+    loaded = [extensions.load(point) for point in extensions.by_name(extensions.CHECKS, ours).values()]
+    packages = {getattr(each, "__module__", each.__name__).partition(".")[0] for each in loaded} | {"evalbatch"}
+    return {check for check in _CHECKS.values() if check.__module__.partition(".")[0] in packages}
+
+
+def is_installed(check: Check) -> bool:
+    """Whether another process knows it too."""
+    return type(check) in _installed_checks()
+
+
 def all_checks() -> dict[str, type[Check]]:
+    _installed_checks()
     return dict(sorted(_CHECKS.items()))
 
 
@@ -242,7 +263,7 @@ def check_class(data: Any) -> type[Check]:
             raise problem_at((typo,), f"unknown key '{typo}'. Did you mean 'check'?")
         raise ValueError(f"needs the key 'check'. {choices_hint('', all_checks(), 'checks')}")
     name = str(data["check"])
-    if found := _CHECKS.get(name):
+    if found := all_checks().get(name):
         return found
     hint = choices_hint(name, all_checks(), "checks")
     if re.match(r"(?i)no|never|does|without", name):  # the nearest name would be its very opposite
