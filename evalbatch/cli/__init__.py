@@ -9,6 +9,7 @@ import sys
 from evalbatch.cli import authoring, judge, reading, rows, scoring
 from evalbatch.cli.app import app, note, print_json
 from evalbatch.errors import EvalbatchError, InputError, SuiteError, UnfinishedError, first_line, without_passwords
+from evalbatch.runner.processes import tune_this_process
 
 __all__ = ["app", "authoring", "judge", "main", "reading", "rows", "scoring", "start"]
 
@@ -21,14 +22,8 @@ class _Notes(logging.Handler):
 
 
 def start() -> None:
-    """The program's entry. Each setting says what it saves on the benchmark's `shop` log."""
-    # Importing the engines makes many objects and no garbage: 3%.
-    gc.set_threshold(300_000)
-    # Polars' allocator would hand each batch's memory back to the system, and then fault it in again: 9%.
-    arenas = max(1, (os.cpu_count() or 1) // 2)
-    os.environ.setdefault("_RJEM_MALLOC_CONF", f"oversize_threshold:0,dirty_decay_ms:4000,narenas:{arenas}")
-    # Arrow then reuses the memory that DuckDB frees, and keeps no pool of its own: 7%, and 80 MiB.
-    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    """The program's entry."""
+    tune_this_process()
     # As on Ctrl-C, so that the commands that `generate` started are stopped too.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
