@@ -1,13 +1,11 @@
 import logging
 import sys
-from functools import cache
 from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from evalbatch.cli import main
-from evalbatch.models.answer import read_answer
 from evalbatch.values import decode
 from tests.chat_server import KEY, chat_server
 
@@ -30,14 +28,6 @@ def _guards_on_small_inputs():
     """So that a test's few hundred short rows take the path that a real log takes."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(decode, "_SHORT_BYTES", 0)
-        yield
-
-
-@pytest.fixture(autouse=True, scope="session")
-def _answers_remembered():
-    """The stand-in server sends the same few bodies thousands of times, and reading one takes about 20 ms."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("evalbatch.models.chat.read_answer", cache(read_answer))
         yield
 
 

@@ -12,8 +12,8 @@ from evalbatch.checks.base.check_input import CheckInput
 from evalbatch.checks.base.quoting import clipped, quoted
 from evalbatch.checks.base.result import PASSED, Problem, Result
 from evalbatch.checks.base.value_check import ValueCheck
+from evalbatch.logs.entry import meaning_of_ending
 from evalbatch.options import Column, RowList, RowNumber, RowText
-from evalbatch.sources.calls.facts import _ending
 from evalbatch.text import spans
 from evalbatch.text.health import endings, leaks, loops, refusals
 from evalbatch.text.reasoning import strip_reasoning
@@ -30,7 +30,10 @@ def _logged_endings(rows: Rows) -> pl.DataFrame:
     # vLLM's `stop_reason` is a token, and stands beside a `finish_reason`.
     given = (rows.column(name).text_of(Kind.STRING, Kind.CELL) for name in ("finish_reason", "stop_reason"))
     stated = pl.select(pl.coalesce(each.str.strip_chars().replace("", None) for each in given)).to_series()
-    meanings = {each: _OUTCOME_OF_ENDING.get(_ending(each), _ending(each)) for each in stated.drop_nulls().unique()}
+    meanings = {
+        each: _OUTCOME_OF_ENDING.get(meaning_of_ending(each), meaning_of_ending(each))
+        for each in stated.drop_nulls().unique()
+    }
     frame = pl.DataFrame({"outcome": rows.column("outcome").text, "stated": stated})
     by_reason = pl.col("stated").replace_strict(meanings, default=None, return_dtype=pl.String)
     by_outcome = pl.when(~pl.col("outcome").is_in(["ok", "no_reply", "not_recorded"])).then("outcome")

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from evalbatch.drafting.fields import Field
 from evalbatch.drafting.names import Meaning, is_an_ending, last_word
 from evalbatch.drafting.proposals import BODY_FORMATS, Proposal
-from evalbatch.sources.calls.facts import STANDARD_COLUMNS
-from evalbatch.sources.formats.bodies import is_body
+from evalbatch.logs.entry import STANDARD_COLUMNS
+from evalbatch.logs.formats.providers import is_body
 from evalbatch.suite.model import RESULT_COLUMNS
 
 _ID_NAMES = ("id", "custom_id", "request_id", "requestid", "uuid", "_id", "message_id", "key")

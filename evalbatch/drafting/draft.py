@@ -15,7 +15,7 @@ from evalbatch.drafting.search import find_proposals
 from evalbatch.drafting.trial import Trial, try_out
 from evalbatch.drafting.turns import conversation_key
 from evalbatch.errors import EvalbatchError, InputError, without_passwords
-from evalbatch.sources.formats import NOT_LOGS
+from evalbatch.logs.formats import NOT_LOGS
 from evalbatch.store.files import refuse_to_replace, write_atomically
 from evalbatch.suite import load_suite
 from evalbatch.text.masking import Masker

@@ -10,10 +10,10 @@ from types import UnionType
 from typing import Any
 
 from evalbatch.drafting.names import Meaning, meaning_of
-from evalbatch.sources.calls.conversations import reply_place
-from evalbatch.sources.calls.dialects import parse_transcript, role_named, unwrapped
-from evalbatch.sources.calls.parsed import NotUnderstood, as_dict, as_list, as_text, dig, unquoted
-from evalbatch.sources.formats import fitting_formats
+from evalbatch.logs.entry import reply_place
+from evalbatch.logs.formats import fitting_formats
+from evalbatch.logs.messages import read_messages, role_named, unwrapped
+from evalbatch.logs.parsed import NotUnderstood, as_dict, as_list, as_text, dig, unquoted
 from evalbatch.values import exact
 from evalbatch.values.paths import path_step
 
@@ -109,7 +109,7 @@ def replies_in(field: Field) -> list[Any]:
 
 def _last_reply(transcript: Any) -> str | None:
     try:
-        turns = parse_transcript(as_text(transcript) or "[]")
+        turns = read_messages(as_text(transcript) or "[]")
     except NotUnderstood:
         return None
     place = reply_place(turns)

@@ -10,12 +10,12 @@ from evalbatch.drafting.replies import ASK, TAKE, Candidate, Verdict, best_candi
 from evalbatch.drafting.sampling import Documents, Record, Settings, trial_suite
 from evalbatch.drafting.turns import Speakers, conversation_key, find_speakers, kinds_of_event, words_of_turns
 from evalbatch.errors import EvalbatchError
+from evalbatch.logs.formats import NOT_LOGS, fitting_formats
+from evalbatch.logs.formats.providers import is_body
+from evalbatch.logs.messages import role_named
+from evalbatch.logs.parsed import as_text
 from evalbatch.scoring.records import to_records
-from evalbatch.sources.calls.dialects import role_named
-from evalbatch.sources.calls.parsed import as_text
 from evalbatch.sources.files.pieces import Lines, Piece
-from evalbatch.sources.formats import NOT_LOGS, fitting_formats
-from evalbatch.sources.formats.bodies import is_body
 from evalbatch.values import exact
 from evalbatch.values.duck import quote_name, quote_text
 from evalbatch.values.paths import parse_path, path_step

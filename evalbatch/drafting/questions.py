@@ -9,7 +9,7 @@ from evalbatch.drafting.names import Meaning
 from evalbatch.drafting.proposals import USE_A_FUNCTION, Proposal
 from evalbatch.drafting.sampling import Documents, Settings
 from evalbatch.drafting.trial import works
-from evalbatch.sources.calls.parsed import as_text
+from evalbatch.logs.parsed import as_text
 from evalbatch.text.masking import Masker
 from evalbatch.words import first_few, shortened
 

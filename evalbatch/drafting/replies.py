@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from evalbatch.drafting import names
 from evalbatch.drafting.fields import LIBRARY_KEYS, Field, replies_in, roles_in
 from evalbatch.drafting.names import Meaning
-from evalbatch.sources.calls.parsed import unquoted
+from evalbatch.logs.parsed import unquoted
 
 
 class Verdict(NamedTuple):

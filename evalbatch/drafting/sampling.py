@@ -12,13 +12,13 @@ import pydantic_core
 
 from evalbatch.drafting.fields import Field, share_of_ids
 from evalbatch.errors import EvalbatchError, InputError
-from evalbatch.sources.calls.parsed import dig
+from evalbatch.logs.formats import FORMATS, recognise_format
+from evalbatch.logs.parsed import dig
 from evalbatch.sources.files.input_file import InputFile
 from evalbatch.sources.files.json_cursor import end_of_value
 from evalbatch.sources.files.pandas_json import likely_orient
 from evalbatch.sources.files.pieces import Columns, Piece
 from evalbatch.sources.files.slices import plan_tasks, read_task
-from evalbatch.sources.formats import FORMATS, recognise_format
 from evalbatch.sources.table import runs_of, to_table
 from evalbatch.suite import Suite, load_suite
 from evalbatch.suite.files import header_names, input_files

@@ -8,8 +8,8 @@ from evalbatch.drafting.fields import Field, fields_of
 from evalbatch.drafting.proposals import USE_A_FUNCTION, Proposal
 from evalbatch.drafting.sampling import SAMPLE_BYTES, SAMPLE_ROWS, python_columns, read_sample, trial_suite
 from evalbatch.errors import EvalbatchError, InputError
+from evalbatch.logs.parsed import as_text
 from evalbatch.scoring.records import Records, to_records
-from evalbatch.sources.calls.parsed import as_text
 from evalbatch.suite.files import input_files
 from evalbatch.values.column import Values
 from evalbatch.values.turns import MESSAGES

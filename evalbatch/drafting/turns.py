@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from evalbatch.drafting.fields import Field
 from evalbatch.drafting.names import Meaning, last_word, meaning_of, words_of
-from evalbatch.sources.calls.dialects import role_named
-from evalbatch.sources.calls.parsed import as_text
+from evalbatch.logs.messages import role_named
+from evalbatch.logs.parsed import as_text
 from evalbatch.words import first_few
 
 _SPEAKER = re.compile(r"(?:.* )?(?:role|speaker|sender(?: type)?|direction)|from|(?:is|from) (?:user|human|bot|ai)")

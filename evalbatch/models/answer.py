@@ -3,11 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-import polars as pl
-
-from evalbatch.sources.calls.bodies import BODY, read_body
-from evalbatch.sources.calls.facts import standard_columns
-from evalbatch.sources.calls.shapes import embedded, project
+from evalbatch.logs.bodies import read_body
+from evalbatch.logs.entry import Entry, calls_in, outcome_and_reply
+from evalbatch.logs.parsed import dig
 from evalbatch.values import exact
 
 
@@ -27,16 +25,17 @@ class Answer:
 
 def read_answer(body: str, latency_ms: int) -> Answer:
     """By the reader of logged bodies, so that an answer means the same whether it was asked for or exported."""
-    call = standard_columns(read_body(project(embedded(pl.Series([body])), BODY))).row(0, named=True)
     document = exact.parse_or(body, None)
-    is_json = isinstance(document, dict | list)  # a proxy's page of HTML is an outage, and no refusal
-    if call["outcome"] == "unreadable" or (isinstance(document, dict) and document.get("choices") == []):
+    entry = read_body(document) or Entry(problem="no known body")
+    outcome, text = outcome_and_reply(entry)
+    if outcome == "unreadable" or dig(document, "choices") == []:
         error = f"the server answered 200 with no message: {error_message(body)}"
+        is_json = isinstance(document, dict | list)  # a proxy's page of HTML is an outage, and no refusal
         return Answer("error", error=error, latency_ms=latency_ms, refused=is_json)
-    if call["outcome"] == "error":
+    if outcome == "error":
         return Answer("error", error="the server stopped with an error part of the way", latency_ms=latency_ms)
-    details = {name: call[name] for name in ("finish_reason", "tool_calls", "input_tokens", "output_tokens")}
-    return Answer(call["outcome"], call["reply"], latency_ms=latency_ms, **details)
+    calls = [{"name": call.function.name, "arguments": call.function.arguments} for call in calls_in(entry.answer)]
+    return Answer(outcome, text, None, entry.finish_reason, calls, entry.input_tokens, entry.output_tokens, latency_ms)
 
 
 def error_object(body: str) -> dict[str, Any]:

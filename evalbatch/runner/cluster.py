@@ -1,6 +1,5 @@
 """Scores the same tasks on a Dask cluster whose workers see the input and the run folder at the same paths."""
 
-import copy
 import logging
 import pkgutil
 import ssl
@@ -9,15 +8,10 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import polars as pl
-
 from evalbatch.arguments import Progress
 from evalbatch.errors import EvalbatchError, UnfinishedError, first_line, import_extra
-from evalbatch.runner.workers import Job, score_batch, unscored_batches, weight_of
+from evalbatch.runner.workers import Job, Task, outcome_of, score_task, weight_of
 from evalbatch.scoring.scorer import Scorer
-from evalbatch.sources.files.slices import Task
-from evalbatch.suite import load_suite
-from evalbatch.suite.files import load_expectations
 from evalbatch.version import __version__
 
 log = logging.getLogger("evalbatch")
@@ -25,9 +19,6 @@ log = logging.getLogger("evalbatch")
 _CONNECT_SECONDS = 10
 _WAIT_FOR_A_WORKER_SECONDS = 300  # an adaptive cluster may have to start a machine
 _PLANNING_CHUNKS = 1000
-
-# On a worker: the scorer of the latest job, so that expectations load once.
-_scorers: dict[str, Scorer] = {}
 
 
 @contextmanager
@@ -97,7 +88,7 @@ class ClusterWorkers:
     def map(self, function: Callable[[Any], Any], items: list[Any]) -> Iterable[Any]:
         size = len(items) // _PLANNING_CHUNKS + 1
         futures = [
-            self.client.submit(_outcome_of, _apply_to_each, function, items[at : at + size], pure=False)
+            self.client.submit(outcome_of, _apply_to_each, function, items[at : at + size], pure=False)
             for at in range(0, len(items), size)
         ]
         results = dict(self._as_completed(futures))
@@ -105,7 +96,7 @@ class ClusterWorkers:
 
     def score(self, job: Job, scorer: Scorer, tasks: dict[int, Task], progress: Progress | None) -> None:
         weights = {
-            self.client.submit(_outcome_of, _score_task, job, number, task, __version__, pure=False): weight_of(task)
+            self.client.submit(outcome_of, _score_task, job, number, task, __version__, pure=False): weight_of(task)
             for number, task in tasks.items()
         }
         done, total = 0, sum(weights.values())
@@ -113,7 +104,7 @@ class ClusterWorkers:
             done += weights.pop(future)
             future.release()  # or Dask would score the task again when its worker dies
             if progress:
-                progress("Scoring", done, total)
+                progress(job.activity, done, total)
 
     def _as_completed(self, futures: list[Any]) -> Iterator[tuple[Any, Any]]:
         completed = self.distributed.as_completed(futures, loop=self.client.loop)
@@ -138,16 +129,6 @@ def _other_version(worker: str, version: str | None, wanted: str) -> EvalbatchEr
     )
 
 
-def _outcome_of(function: Callable[..., Any], *arguments: Any) -> Any:
-    """An error comes back as a value: Dask's client hangs on one that is raised with a very deep traceback."""
-    try:
-        return function(*arguments)
-    except (EvalbatchError, OSError) as error:
-        return copy.copy(error)
-    except (Exception, pl.exceptions.PanicException) as error:
-        return UnfinishedError(f"A worker failed with {type(error).__name__}: {first_line(error)}")
-
-
 def _apply_to_each(function: Callable[[Any], Any], items: list[Any]) -> list[Any]:
     return [function(item) for item in items]
 
@@ -155,15 +136,9 @@ def _apply_to_each(function: Callable[[Any], Any], items: list[Any]) -> list[Any
 def _score_task(job: Job, number: int, task: Task, version: str) -> None:
     if version != __version__:  # a worker may have joined since the first check
         raise _other_version(import_extra("distributed", "cluster").get_worker().address, __version__, version)
-    work, fingerprint = job.ledger.folder, job.ledger.fingerprint
+    work = job.ledger.folder
     if not work.is_dir():
         raise EvalbatchError(
             f"A worker cannot see {work.parent}. Put --out on storage that the workers share, at the same path."
         )
-    if (scorer := _scorers.get(fingerprint)) is None:
-        suite = load_suite(job.definition, job.suite_folder)
-        scorer = Scorer(suite, load_expectations(suite))
-        _scorers.clear()
-        _scorers[fingerprint] = scorer
-    for part, batch in unscored_batches(job, scorer, number, task):
-        score_batch(job, scorer, part, batch)
+    score_task(job, number, task)

@@ -21,6 +21,7 @@ from evalbatch.reading.runs import Run, RunSource
 from evalbatch.runner.baseline import Neighbours
 from evalbatch.runner.figures import EarlierRuns
 from evalbatch.runner.fingerprints import contents_hash, hashes_of, scoring_hash
+from evalbatch.runner.processes import worker_processes
 from evalbatch.runner.run import run
 from evalbatch.sources.files.content_hashes import content_hash, copies_among
 from evalbatch.sources.files.finding import Found, search_files
@@ -91,7 +92,7 @@ def run_each(
     suite, parent = load_suite(suite), address_of(RUNS if out is None else out)
     if parent.is_file() or is_run(parent):
         raise EvalbatchError(f"{parent} is a file or one run. With --each, give --out a folder for all the runs.")
-    with _one_job_at_a_time(parent):
+    with _one_job_at_a_time(parent), worker_processes(0):  # all days share their start
         found = search_input(suite, inputs)
         files = _files_by_day(found.files, each)
         job = _Job(suite, each, Neighbours(parent, suite, baseline), found.skipped, force, scheduler, progress)

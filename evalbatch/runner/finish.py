@@ -103,7 +103,7 @@ def _manifest(
     parts, column_of = rows.parts, rows.column_of
     outcomes = sum((Counter(part.receipt.outcomes) for part in parts), Counter[str]())
     hidden = hidden_columns(suite)
-    has_ids = bool(suite.input.case or (suite.input.id or "id") in rows.found)
+    has_ids = bool(suite.input.case or suite.input.group_by or (suite.input.id or "id") in rows.found)
     # A row with no `case` is the case of its id, so ids that repeat are repeats of a case.
     cases_repeat = suite.cases_repeat or (has_ids and any_id_repeats([part.path for part in parts], outcomes.total()))
     return Manifest(
@@ -113,6 +113,7 @@ def _manifest(
         rows=outcomes.total(),
         filtered=sum(part.receipt.filtered for part in parts),
         duplicates=count_duplicates(parts),
+        joined=sum(part.receipt.joined for part in parts),
         parts=len(parts),
         outcomes=dict(sorted(outcomes.items(), key=lambda item: (-item[1], item[0]))),
         gates=[],

@@ -6,11 +6,11 @@ from typing import Any, overload
 import polars as pl
 
 from evalbatch.errors import InputError
+from evalbatch.logs.entry import STANDARD_COLUMNS
 from evalbatch.runner.run import run
 from evalbatch.scoring.names import BLOCKED_FROM, Source
 from evalbatch.scoring.records import Records, to_records
 from evalbatch.scoring.scorer import Scored, Scorer
-from evalbatch.sources.calls.facts import STANDARD_COLUMNS
 from evalbatch.sources.files.input_file import InputFile
 from evalbatch.sources.files.pieces import Columns, origin_of
 from evalbatch.sources.frames import FRAME_LABEL, to_polars
@@ -40,6 +40,8 @@ def score(frame: Any, suite: SuiteSource) -> pl.DataFrame | pl.LazyFrame:
     needs_whole_input = suite.derive or suite.input.unique_columns or not suite.rules[-1].check.is_code
     # All the keys of a log's records are then kept, and some, such as a span's attributes, show only when it is read.
     has_unseen_columns = suite.input.log_format is not None and suite.reads_whole_row
+    # Which rows and columns these give shows only once every record is read.
+    needs_whole_input = needs_whole_input or suite.input.group_by or suite.input.format.function
     if needs_whole_input or (has_unseen_columns and not is_lazy):
         results = _by_way_of_a_run(table, suite)
         return results.lazy() if is_lazy else results
@@ -66,7 +68,7 @@ class _FrameScoring:
         empty = self.records(numbered.collect_schema().to_frame())
         self.as_text: set[str] = set()
         if log_format := scorer.suite.input.log_format:
-            if log_format.unpack:
+            if log_format.has_spans or log_format.records:
                 # A record inside a row may have a key of a column's name, and a value of another type.
                 self.as_text = set(numbered.collect_schema()) - STANDARD_COLUMNS - {"messages"}
             self.add_unseen_columns(empty)
@@ -113,13 +115,13 @@ class _FrameScoring:
         return converted(to_stored(series, source)[0], self.expected[source.name])
 
     def plan(self) -> pl.LazyFrame:
+        # Some logs tell of one call in several records, which the engine's small batches would part.
+        streamable = not self.scorer.suite.input.has_spans
+
         def score_batch(batch: pl.DataFrame) -> pl.DataFrame:
-            slices = batch.iter_slices(_BATCH_ROWS) if batch.height else [batch]
+            slices = batch.iter_slices(_BATCH_ROWS) if batch.height and streamable else [batch]
             return pl.concat(self.as_results(self.scorer.score(self.records(each))) for each in slices)
 
-        # Some logs tell of one call in several records, which the engine's small batches would part.
-        log_format = self.scorer.suite.input.log_format
-        streamable = not (log_format and log_format.unpack)
         scored = self.numbered.map_batches(score_batch, schema=self.schema, streamable=streamable)
         expectations, settings = self.scorer.expectations, self.scorer.suite.expectations
         if not expectations or not settings or settings.missing == "ignore":

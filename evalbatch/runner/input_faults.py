@@ -5,11 +5,12 @@ from collections.abc import Collection
 from pathlib import Path
 
 from evalbatch.errors import InputError, choices_hint
+from evalbatch.logs.formats import recognise_format
 from evalbatch.scoring.cannot_fail import checks_whole_replies
 from evalbatch.scoring.members import Members
 from evalbatch.scoring.names import ColumnNames, Source
+from evalbatch.scoring.records import GROUPS_FOUND
 from evalbatch.sources.files.input_file import InputFile
-from evalbatch.sources.formats import recognise_format
 from evalbatch.store.parts import Part, scan
 from evalbatch.suite import Suite
 from evalbatch.words import first_few, plural
@@ -52,6 +53,9 @@ def refuse_unknown_columns(names: ColumnNames, found: list[str], excused: Collec
     hint = f" This looks like a `{likely}` export: set `input.format: {likely}`." if likely else ""
     names.refuse_unknown(names.required_paths(found), [*found, *excused], hint)
     Members(names).refuse_unknown(found)
+    if source.group_by and GROUPS_FOUND not in found:
+        columns = choices_hint(source.group_by, [name for name in found if name[0] != "$"], "columns found")
+        raise InputError(f"`input.group_by` names '{source.group_by}', and no record has a value there. {columns}")
     if likely == "messages" and "messages" in source.reply_paths and checks_whole_replies(names.suite):
         raise InputError(f"The reply is read from the whole conversation in 'messages'.{hint}")
 

@@ -1,15 +1,16 @@
 """Scores what the ledger does not vouch for, until every planned task is accounted for."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import compress
 
 from evalbatch.arguments import Progress
 from evalbatch.errors import UnfinishedError
+from evalbatch.runner.joining import any_joins_across_batches, plan_buckets
 from evalbatch.runner.threads import in_threads
-from evalbatch.runner.workers import Job, Workers
+from evalbatch.runner.workers import Job, Task, Workers
 from evalbatch.scoring.scorer import Scorer
-from evalbatch.sources.files.slices import Task
 from evalbatch.store.ledger import Ledger
 from evalbatch.store.parts import PartNumber
 
@@ -19,13 +20,32 @@ _TRIES = 2
 
 
 def score_all(
-    job: Job, scorer: Scorer, tasks: list[Task], workers: Workers, progress: Progress | None
+    job: Job, scorer: Scorer, tasks: Sequence[Task], workers: Workers, progress: Progress | None
 ) -> list[PartNumber]:
     """Gives the parts, which between them hold every record of the tasks."""
-    ledger, target = job.ledger, job.ledger.folder.parent
+    ledger, source = job.ledger, scorer.suite.input
+    aside = Ledger(ledger.folder / "aside", f"{ledger.fingerprint} aside")
+    # Most logs have nothing to join across batches, and are scored as they are read.
+    if not source.group_by and not (source.has_spans and aside.sealed_parts()):
+        parts = _complete(job, scorer, tasks, workers, progress)
+        if not any_joins_across_batches(ledger.folder):
+            return parts
+    aside.folder.mkdir(exist_ok=True)
+    if not _complete(replace(job, ledger=aside, sets_aside=True), scorer, tasks, workers, progress):
+        ledger.keep_only([])
+        return []
+    buckets = plan_buckets(aside.folder, job.batch_bytes * 3 // 4)
+    of_buckets = replace(job, ledger=Ledger(ledger.folder, f"{ledger.fingerprint} buckets"))
+    return _complete(of_buckets, scorer, buckets, workers, progress)
+
+
+def _complete(
+    job: Job, scorer: Scorer, tasks: Sequence[Task], workers: Workers, progress: Progress | None
+) -> list[PartNumber]:
+    ledger, target = job.ledger, job.ledger.folder.parents[job.sets_aside]
     parts, unscored = _take_stock(ledger, tasks, ledger.is_intact)
     if parts:
-        log.info(f"Resuming {target}: {len(parts)} part(s) are already scored.")
+        log.info(f"Resuming {target}: {len(parts)} part(s) are already {'read' if job.sets_aside else 'scored'}.")
     for _ in range(_TRIES):
         workers.score(job, scorer, unscored, progress)
         # No power cut has come between writing these and now, so they are not read again.
@@ -39,7 +59,7 @@ def score_all(
 
 
 def _take_stock(
-    ledger: Ledger, tasks: list[Task], is_sound: Callable[[PartNumber], bool]
+    ledger: Ledger, tasks: Sequence[Task], is_sound: Callable[[PartNumber], bool]
 ) -> tuple[list[PartNumber], dict[int, Task]]:
     """The sound parts, and the tasks that lack any. The other parts are deleted."""
     sealed = ledger.sealed_parts()

@@ -1,13 +1,14 @@
 """A run is plan, score, finish."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from datetime import UTC, date, datetime
 from typing import TYPE_CHECKING, Any
 
 from evalbatch.analysis.database.timeline import parse_time
 from evalbatch.arguments import Inputs, Progress, StrPath
 from evalbatch.errors import EvalbatchError, UnfinishedError
+from evalbatch.logs.formats import NOT_LOGS
 from evalbatch.reading.runs import Run, RunSource
 from evalbatch.runner.baseline import Neighbours
 from evalbatch.runner.figures import add_figures
@@ -17,14 +18,13 @@ from evalbatch.runner.kept import suite_for_scoring
 from evalbatch.runner.left_out import note_files_left_out
 from evalbatch.runner.lowering import lower
 from evalbatch.runner.resume import score_all
-from evalbatch.runner.threads import LocalWorkers
+from evalbatch.runner.threads import local_workers
 from evalbatch.runner.workers import Job, Workers
 from evalbatch.scoring.scorer import Scorer
 from evalbatch.sources.files.content_hashes import content_hash, copies_among, grown_files
 from evalbatch.sources.files.downloads import downloaded
 from evalbatch.sources.files.finding import Found, search_files
 from evalbatch.sources.files.slices import BATCH_BYTES, plan_tasks
-from evalbatch.sources.formats import NOT_LOGS
 from evalbatch.sources.frames import as_input_file, names_files
 from evalbatch.store.addresses import address_of, on_disk
 from evalbatch.store.files import BackgroundSync
@@ -75,7 +75,7 @@ def run(
         expected, also_skipped = search_files(suite.expectations.path if suite.expectations else [], suite.folder)
         scorer = Scorer(suite_for_scoring(suite, level), load_expectations(suite))
         syncing = stack.enter_context(BackgroundSync())
-        workers = stack.enter_context(_workers(scheduler, syncing))
+        workers = stack.enter_context(_cluster(scheduler) if scheduler else local_workers(scorer, files, syncing))
         readable = stack.enter_context(
             downloaded(files, (workers.map, on_disk(folder or RUNS / "x")) if scheduler else None)
         )
@@ -143,9 +143,7 @@ def _judges(suite: Suite) -> "Judging | None":
     return Judging(suite)
 
 
-def _workers(scheduler: str | None, syncing: BackgroundSync) -> AbstractContextManager[Workers]:
-    if scheduler is None:
-        return nullcontext(LocalWorkers(syncing))
+def _cluster(scheduler: str) -> AbstractContextManager[Workers]:
     from evalbatch.runner.cluster import cluster_workers
 
     return cluster_workers(scheduler)

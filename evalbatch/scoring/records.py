@@ -1,27 +1,30 @@
 """A batch as scoring takes it: an id, a case, a reply and an outcome for each record, and its other columns."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
 import polars as pl
 
-from evalbatch.sources.calls.conversations import CONVERSATION_COLUMNS
-from evalbatch.sources.calls.facts import STANDARD_COLUMNS
+from evalbatch.logs.entry import Entry
+from evalbatch.logs.reading import read_entries
+from evalbatch.scoring.log_records import log_table, wanted_by, with_free_names
 from evalbatch.sources.files.pieces import Lines, Piece
-from evalbatch.sources.logs import read_log
 from evalbatch.sources.table import Table, to_table
-from evalbatch.sources.transcripts import read_transcripts, with_usual_columns, without_transcript
 from evalbatch.suite import Suite
 from evalbatch.suite.files import header_names, input_paths
 from evalbatch.values import exact
 from evalbatch.values.column import Kind, Values
-from evalbatch.values.paths import first_keys, parse_path
+from evalbatch.values.paths import first_keys
 from evalbatch.values.series import all_rows, masked, patched
 from evalbatch.values.top_level import RARE, Selection
 
 _GENERATED_COLUMNS = ("case_id", "repeat", "outcome")
+# A run's time, and the check `finished`, come from these though the suite does not name them.
+_READ_UNNAMED = ("timestamp", "day", "finish_reason", "stop_reason", "tool_calls")
+# Stands among the columns found once some record has a value for `input.group_by`.
+GROUPS_FOUND = "$groups"
 _GENERATED_LINE = re.compile(rb'\{"id":[^\n]*?,"case_id":[^\n]*?,"repeat":')
 # Numbers and escapes that JSON writers spell in more than one way.
 _SPELLED_VARIOUSLY = r"[0-9][eE]|\\u|0\.0000|[0-9]{16}"
@@ -33,6 +36,7 @@ class Records:
     columns: dict[str, pl.Series]
     found: list[str]  # the columns and the suite's paths that some record has
     not_calls: int = 0  # records that were left out, since they are not model calls
+    joined: int = 0  # records that became part of another's row
 
     def filter(self, keep: pl.Series) -> "Records":
         return replace(
@@ -43,59 +47,43 @@ class Records:
 
 
 def to_records(pieces: Sequence[Piece], suite: Suite) -> Records:
-    log_format = suite.input.log_format
-    if log_format is None or (suite.generate and _is_generated(pieces[0])):
+    if not holds_a_log(pieces, suite):
         return _table_records(to_table(pieces, _selection(suite)), suite)
-    named = [*suite.references, *(suite.input.keep or ()), *suite.input.optional]
-    if log_format.read is None:
-        return _transcript_records(pieces, suite, named)
-    table, conversation, not_calls = read_log(pieces, log_format, input_paths(suite), named, suite.reads_whole_row)
-    # Of a record's own keys, those that only lead to a path are not kept.
-    kept = {*named, *suite.input.columns, suite.input.case, *STANDARD_COLUMNS, "trace_id"}
-    leading = set() if suite.reads_whole_row else {parse_path(path)[0] for path in input_paths(suite)} - kept
-    own = {name: series for name, series in table.columns.items() if name not in leading or f"input_{name}" in named}
-    taken = {*conversation, *(name for name in CONVERSATION_COLUMNS if f"input_{name}" in named)} - STANDARD_COLUMNS
-    stored = Table(table.origin, _renamed(own, taken) | conversation)
-    return replace(_table_records(stored, suite, conversation | table.columns), not_calls=not_calls)
+    return log_records(to_entries(pieces, suite), suite, pieces)
+
+
+def holds_a_log(pieces: Sequence[Piece], suite: Suite) -> bool:
+    """What `generate` wrote is a table, whatever the suite says of recorded replies."""
+    return suite.input.log_format is not None and not (suite.generate and _is_generated(pieces[0]))
+
+
+def to_entries(pieces: Sequence[Piece], suite: Suite) -> list[Entry]:
+    assert suite.input.log_format
+    return read_entries(pieces, suite.input.log_format, wanted_by(suite))
+
+
+def log_records(entries: list[Entry], suite: Suite, pieces: Sequence[Piece] = ()) -> Records:
+    log = log_table(entries, suite, _selection(suite), pieces)
+    records = _table_records(log.stored, suite, log.searched, log.groups)
+    has_groups = log.groups is not None and log.groups.null_count() < len(log.groups)
+    found = records.found + ([GROUPS_FOUND] if has_groups else [])
+    return replace(records, found=found, not_calls=log.not_calls, joined=log.joined)
 
 
 def _selection(suite: Suite) -> Selection | None:
     if suite.reads_whole_row:
         return None
-    named = [*header_names(suite), *_GENERATED_COLUMNS, "timestamp", "day", *suite.input.columns]
+    named = [*header_names(suite), *_GENERATED_COLUMNS, *_READ_UNNAMED, *suite.input.columns]
     return Selection(frozenset(first_keys(named)), others=suite.input.keep is None)
-
-
-def _transcript_records(pieces: Sequence[Piece], suite: Suite, named: list[str]) -> Records:
-    path = suite.input.messages or "messages"
-    top = parse_path(path)[0]
-    is_named = (f"input_{path}" if path in CONVERSATION_COLUMNS else path) in named
-    is_searched = any(parse_path(each)[0] == top for each in input_paths(suite))
-    table, conversation = read_transcripts(pieces, path, is_named or is_searched, _selection(suite))
-    own = with_usual_columns(table, named)
-    kept = without_transcript(own, path) if is_searched and not is_named else own
-    stored = Table(table.origin, conversation | _renamed(kept, conversation))
-    # A path under `input` leads into the record as it was written.
-    standard = {name: conversation[name] for name in ("reply", "outcome", "tool_calls")}
-    return _table_records(stored, suite, stored.columns | own | standard)
-
-
-def _renamed(columns: dict[str, pl.Series], taken: Collection[str]) -> dict[str, pl.Series]:
-    """A column whose name is taken gets the prefix `input_`."""
-    renamed = {}
-    for name, series in columns.items():
-        stored_as = name
-        while stored_as in taken or (stored_as != name and stored_as in columns):
-            stored_as = f"input_{stored_as}"
-        renamed[stored_as] = series
-    return renamed
 
 
 def _is_generated(piece: Piece) -> bool:
     return isinstance(piece, Lines) and _GENERATED_LINE.match(piece.data) is not None
 
 
-def _table_records(table: Table, suite: Suite, searched: dict[str, pl.Series] | None = None) -> Records:
+def _table_records(
+    table: Table, suite: Suite, searched: dict[str, pl.Series] | None = None, groups: pl.Series | None = None
+) -> Records:
     """The suite's paths are looked up in the columns `searched`, which by default are the table's."""
     source, origin, states_outcomes = suite.input, table.origin, _states_outcomes(suite)
     paths = {*input_paths(suite), "id", "reply", *(_GENERATED_COLUMNS if states_outcomes else ())}
@@ -113,7 +101,7 @@ def _table_records(table: Table, suite: Suite, searched: dict[str, pl.Series] | 
         ids = ids.patched(generated, first_of("id", source.id).gather(generated))
         replies = replies.patched(generated, by_path["reply"].gather(generated))
 
-    own_ids = ids.as_key()
+    own_ids = ids.as_key() if groups is None else groups.fill_null(ids.as_key())
     keys = _or_file_and_line(own_ids, origin)
     cases = first_of("case_id" if suite.generate else None, source.case).as_key() if suite.cases_repeat else keys
     readable = origin["problem"].is_null()
@@ -162,7 +150,9 @@ def _other_columns(table: Table, suite: Suite, any_generated: bool) -> dict[str,
         in_core.add("id")
     if source.case == "case_id" or suite.generate:
         in_core.add("case_id")
-    return _renamed({name: series for name, series in table.columns.items() if name not in in_core}, source.columns)
+    return with_free_names(
+        {name: series for name, series in table.columns.items() if name not in in_core}, source.columns
+    )
 
 
 def _reply_text(values: Values) -> pl.Series:

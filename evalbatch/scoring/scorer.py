@@ -34,6 +34,7 @@ class Scored:
     filtered: int
     answered: pl.Series | None  # the places of the expectations that had a reply, filtered out or not
     members: Sequence[str] = ()  # of those that the suite names, the ones that some record has
+    joined: int = 0
 
 
 def _discard(failures: pl.DataFrame) -> None:
@@ -70,7 +71,8 @@ class Scorer:
         rejects = records.core[broken].select("source_file", "source_line", "raw", reason="problem")
         filtered = records.not_calls + records.core.height - rows.height
         answered = None if places is None else places.drop_nulls().unique()
-        return Scored(apply_rules(rows, row_error, sink), self._kept(rows), rejects, filtered, answered, members)
+        verdicts = apply_rules(rows, row_error, sink)
+        return Scored(verdicts, self._kept(rows), rejects, filtered, answered, members, records.joined)
 
     def score_missing(self, places: pl.Series, sink: FailureSink = _discard) -> Scored:
         """The rows of expected cases that had no reply."""

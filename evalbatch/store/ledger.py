@@ -15,7 +15,8 @@ import xxhash
 from evalbatch.store.manifest import FAILURES
 from evalbatch.store.parts import PartNumber
 
-PART_FOLDERS = ("results", FAILURES, "rejects", "answered")
+LINKS, ENTRIES = "links", "entries"  # of a log, until its calls are joined
+PART_FOLDERS = ("results", FAILURES, "rejects", "answered", LINKS, ENTRIES)
 SEALS = "done"
 _BLOCK_BYTES = 2**18
 

@@ -104,6 +104,7 @@ class Manifest(msgspec.Struct, kw_only=True):
     show: dict[str, str] = {}  # as the suite names each, and its column in the results
     metrics: dict[str, str] = {}
     duplicates: int = 0
+    joined: int = 0  # records that became part of another's row
     grown_files: list[str] = []  # they were scored only as far as they went when the run began
     skipped_files: dict[str, str] = {}  # by label, why a file or a folder was left out
     empty_files: list[str] = []  # they hold no record

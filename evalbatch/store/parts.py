@@ -50,6 +50,7 @@ class Receipt(msgspec.Struct):
     input_columns: list[str]
     found: list[str]
     kept: list[KeptColumn]
+    joined: int = 0
 
 
 @dataclass(frozen=True)
@@ -166,7 +167,9 @@ def write_part(
     unusual = outcomes.filter(outcomes != "ok")
     counts = {"ok": len(outcomes) - len(unusual), **dict(unusual.value_counts().rows())}
     found = [*found, *scored.members]
-    receipt = Receipt(len(outcomes), scored.filtered, scored.rejects.height, counts, input_columns, found, kept)
+    receipt = Receipt(
+        len(outcomes), scored.filtered, scored.rejects.height, counts, input_columns, found, kept, scored.joined
+    )
     keys = pl.int_range(number.first_key, number.first_key + len(outcomes), eager=True).alias(ROW_KEY)
     frame = in_order(scored.verdicts.with_columns(keys), columns)
     write_parquet(frame, folder / "results" / name, receipt)

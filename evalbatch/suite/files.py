@@ -60,6 +60,8 @@ def header_names(suite: Suite) -> list[str]:
     ]
     if suite.input.format == "messages":
         named.append(suite.input.messages or "messages")
+    if suite.input.group_by:
+        named += [suite.input.group_by, "role", "content", "timestamp"]
     return named + [name.removeprefix("input_") for name in named]
 
 

@@ -114,8 +114,9 @@ class Suite(Options):
         return list(dict.fromkeys(names + [corrector.column for corrector in self.correctors]))
 
     def files(self) -> list[Path]:
-        """The files that rules name."""
-        return [path for rule in self.rules for check, _ in rule.leaves() for path in check.files()]
+        """The files that the rules and the format name."""
+        of_rules = [path for rule in self.rules for check, _ in rule.leaves() for path in check.files()]
+        return of_rules + [path for path in [self.input.format.file] if path]
 
     def rule_hash(self, place: int) -> str:
         """Changes when the rule may give other verdicts."""

@@ -57,7 +57,10 @@ def test_a_draft_shows_the_prompt_and_sets_no_limit_from_the_sample():
     write_jsonl("a.jsonl", [{"meta": {"question": "Tea?"}, "gold": "yes", "output": "It is on."}] * 2)
     evalbatch.init("a.jsonl")
     assert evalbatch.load_suite("suite.yaml").show == ["question", "gold"]
-    write_jsonl("a.jsonl", [{"meta": {"question": "Tea?"}, "gold": "yes", "output": " ".join(f"Pot {n} is on." for n in range(5000))}])
+    write_jsonl(
+        "a.jsonl",
+        [{"meta": {"question": "Tea?"}, "gold": "yes", "output": " ".join(f"Pot {n} is on." for n in range(5000))}],
+    )
     assert evalbatch.run("suite.yaml").results.select("question", "passed").collect().rows() == [("Tea?", True)]
 
 

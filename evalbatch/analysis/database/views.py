@@ -212,6 +212,7 @@ class _RunViews:
             select {self.as_run}, {quote_text(manifest.name)} as suite, {_time(manifest.started_at)} as started_at,
                 {quote_text(manifest.suite_hash)} as suite_hash, {manifest.rows}::bigint as rows,
                 {manifest.filtered}::bigint as filtered, {manifest.duplicates}::bigint as duplicates,
+                {manifest.joined}::bigint as joined,
                 {_time(as_of(self.run))} as as_of"""
 
     def rejects(self) -> str:

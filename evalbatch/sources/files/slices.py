@@ -8,7 +8,6 @@ from typing import Any
 
 from evalbatch.sources.files import excel_files, inspect_archives, json_documents, jsonl_files, parquet_files
 from evalbatch.sources.files.csv_files import read_csv
-from evalbatch.sources.files.halves import halves_together, holds_halves
 from evalbatch.sources.files.input_file import InputFile
 from evalbatch.sources.files.pieces import Lines, Piece
 
@@ -101,7 +100,7 @@ def _cut(job: tuple[InputFile, int]) -> list[Slice]:
     if file.is_text and not file.size:
         return []
     is_large_json = file.size > size and file.is_json and not file.compression
-    if not is_large_json or not json_documents.holds_lines(file) or holds_halves(file):
+    if not is_large_json or not json_documents.holds_lines(file):
         return [TextSlice(file, file.size * (_UNPACKED if file.compression else 1) + _FILE_BYTES)]
     # Slices of one size, so that the workers finish together.
     size = math.ceil(file.size / math.ceil(file.size / size))
@@ -157,5 +156,5 @@ def _read_slice(source: Slice, batch_bytes: int, names: Collection[str]) -> Iter
     if source.end is not None:
         return json_documents.read_json_lines(file, size, source.start, source.end, source.first_line)
     if json_documents.holds_lines(file):
-        return halves_together(json_documents.read_json_lines(file, size, 0, None, 1))
-    return halves_together(json_documents.read_documents(file, size))
+        return json_documents.read_json_lines(file, size, 0, None, 1)
+    return json_documents.read_documents(file, size)
