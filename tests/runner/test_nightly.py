@@ -1,5 +1,6 @@
-"""The jobs of docs/nightly.md, run as they are written there."""
+"""`--each day`, and the suite and the cron job of docs/nightly.md as they are written there."""
 
+import json
 import os
 import re
 import shlex
@@ -8,19 +9,34 @@ import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
-from ruamel.yaml import YAML
 
 import evalbatch
-from tests.helpers import ROOT, write_jsonl
-
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the jobs use GNU date")
+from evalbatch.sources.files.input_file import InputFile
+from tests.helpers import ROOT, command, one_rule, wait_until, write_jsonl, write_suite
 
 PAGE = (ROOT / "docs/nightly.md").read_text("utf-8")
 [SCRIPT] = re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL)
-SUITE, WORKFLOW = re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL)
+SUITE = re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL)[0]
+NIGHTLY = shlex.split(re.findall(r"```text\nevalbatch (.*)", PAGE)[0])
+
+
+def export(day, failures=3, hours=(0, 12), field="response", name="part-0"):
+    """Of each hour's 100 rows, this many fail."""
+    day = f"2026-03-{day:02}" if isinstance(day, int) else day
+    for hour in hours:
+        rows = [{"id": f"{day}-{hour}-{name}-{n}", field: "oops" if n < failures else "{}"} for n in range(100)]
+        path = write_jsonl(f"logs/day={day}/hour={hour:02}/{name}.jsonl", rows)
+    return path
+
+
+def scored(result):
+    return [int(day) for day in re.findall(r"(?m)^2026-03-(\d\d)  ", result.out)]
+
+
+def stored(day):
+    return evalbatch.open_run(f"runs/2026-03-{day:02}")
 
 
 def write_program(path, text):
@@ -29,90 +45,147 @@ def write_program(path, text):
     Path(path).chmod(0o755)
 
 
-def text_of(path):
-    return path.read_text("utf-8") if path.exists() else ""
+@pytest.mark.skipif(os.name == "nt", reason="the job is a shell script")
+def test_a_month(cli):
+    def night():
+        result = cli(*NIGHTLY)
+        return result.code, scored(result)
 
+    Path("suite.yaml").write_text(SUITE.replace("[output_text, response]", "response"))
+    for day in range(1, 13):
+        export(day)
+    with subprocess.Popen(command(*NIGHTLY), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as backfill:
+        wait_until(Path("runs/2026-03-03").exists)
+        backfill.kill()
+    done = len(list(Path("runs").glob("*/run.json")))
+    assert 2 <= done < 12
+    assert night() == (0, list(range(done + 1, 13)))
+    assert night() == (0, [])
 
-def cron(day):
-    write_program("nightly.sh", SCRIPT)
-    job = subprocess.run([Path("nightly.sh").resolve(), *filter(None, [day])], capture_output=True, text=True, cwd="/")
-    return SimpleNamespace(code=job.returncode, summary=job.stdout, report=text_of(Path("report.html")))
-
-
-def workflow(day):
-    """Stands in for GitHub: each job has a fresh folder, and only the cache is carried over."""
-    here, checkout = Path.cwd(), Path("checkout")
-    shutil.rmtree(checkout, ignore_errors=True)
-    checkout.mkdir()
-    job = YAML(typ="safe", pure=True).load(WORKFLOW)["jobs"]["score"]
-    given = {"EXPORTS": str(here / "exports"), "DAY": day or ""}
-    assert job["env"].keys() == given.keys()
-    files = {name: here / checkout / name for name in ("GITHUB_ENV", "GITHUB_STEP_SUMMARY")}
-    env = os.environ | given | files | {"PATH": f"{here}/.venv/bin:{os.environ['PATH']}"}
-    code, report = 0, ""
-    for step in job["steps"]:
-        is_due = {
-            None: code == 0,
-            "always()": True,
-            "always() && hashFiles('gates.xml') != ''": (checkout / "gates.xml").exists(),
-        }[step.get("if")]
-        if not is_due or step.get("run", "").startswith("pip install"):
-            continue
-        match step.get("uses", "").partition("@")[0]:
-            case "":
-                ran = subprocess.run(["bash", "-ec", step["run"]], cwd=checkout, env=env, capture_output=True)
-                code = code or ran.returncode
-                env |= dict(line.split("=", 1) for line in text_of(files["GITHUB_ENV"]).splitlines())
-            case "actions/checkout":
-                shutil.copy("suite.yaml", checkout)
-            case "actions/cache/restore" if Path("runs").exists():
-                shutil.copytree("runs", checkout / step["with"]["path"])
-            case "actions/cache/save":
-                shutil.rmtree("runs", ignore_errors=True)
-                shutil.copytree(checkout / step["with"]["path"], "runs")
-            case "actions/upload-artifact":
-                report = text_of(checkout / step["with"]["path"])
-    return SimpleNamespace(code=code, summary=text_of(files["GITHUB_STEP_SUMMARY"]), report=report)
-
-
-def export(day, failures):
-    replies = ["oops"] * failures + ["{}"] * (1000 - failures)
-    rows = [{"id": f"{day}-{n}", "reply": reply} for n, reply in enumerate(replies)]
-    return write_jsonl(f"exports/day={day}/log.jsonl", rows)
-
-
-def baseline_of(day):
-    return Path(evalbatch.open_run(f"runs/{day}").summary().baseline).name
-
-
-@pytest.mark.parametrize("job", [cron, workflow])
-def test_a_week_of_nights(job):
+    # A field is renamed.
+    export(13, field="output_text")
+    assert night() == (2, [])
     Path("suite.yaml").write_text(SUITE)
+    assert night() == (0, list(range(1, 14)))
+
+    # A late file makes an old day red, which is news only once. Later days see it among their baselines.
+    export(11, failures=20, hours=[12], name="late")
+    assert night() == (1, [11])
+    assert night() == (0, [])
+    assert "was 95.9% (1,438 of 1,500)" in stored(12).gates[0].detail
+
+    # A slide of half a point a night, which is never a point below the night before.
+    for day in range(14, 27):
+        export(day, field="output_text")
+    assert night() == (0, list(range(14, 27)))
+    for day, failures in [(27, (3, 4)), (28, (4, 4)), (29, (4, 5))]:
+        for hour, count in zip((0, 12), failures, strict=True):
+            export(day, count, [hour], "output_text")
+        assert night() == (day == 29, [day])
+
+    # The cron job, on a day that lacks an hour.
+    export(30, hours=[0], field="output_text")
     write_program(".venv/bin/evalbatch", f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -m evalbatch "$@"\n')
-    today = datetime.now(UTC).date()
-    first, late, good, bad, yesterday = (str(today - timedelta(days)) for days in (5, 4, 3, 2, 1))
-    evalbatch.run("suite.yaml", export(first, 10), out=f"runs/{first}")
+    write_program("nightly.sh", SCRIPT)
+    job = subprocess.run([Path("nightly.sh").resolve()], capture_output=True, text=True, cwd="/")
+    assert (job.returncode, "no rows for hour = 12" in job.stdout, "in 15 runs" in job.stdout) == (1, True, True)
+    assert "2 of 4 gates failed" in Path("report.html").read_text("utf-8")
 
-    export(good, 15)
-    night = job(good)
-    assert (night.code, baseline_of(good)) == (0, first)
-    assert "The gates hold" in night.summary
-    assert "The gates hold" in night.report
+    # A rule changes, after the oldest logs have expired.
+    for day in range(1, 15):
+        shutil.rmtree(f"logs/day=2026-03-{day:02}")
+    Path("suite.yaml").write_text(SUITE.replace("check: json", "check: json, type: object"))
+    result = cli(*NIGHTLY)
+    assert (result.code, scored(result), "14 days that lost" in result.err) == (1, list(range(15, 31)), True)
+    assert (stored(15).gates[0].status, stored(16).gates[0].baseline_runs) == ("skipped", ["2026-03-15"])
+    assert [stored(day).stored.manifest.store for day in (1, 15, 16)] == ["verdicts", "verdicts", "failures"]
+    assert evalbatch.sql("trend", "runs").filter(rule="parses").height == 30
 
-    Path(f"exports/day={yesterday}").mkdir()
-    failed_export = job(None)
-    assert (failed_export.code, failed_export.report) == (2, "")
-    assert "The gates hold" not in failed_export.summary
 
-    export(bad, 80)
-    for night in (job(bad), job(bad)):  # a drop, and its retry
-        assert (night.code, baseline_of(bad)) == (1, good)
-        assert "1 of 3 gates failed" in night.summary
-        assert "1 of 3 gates failed" in night.report
+@pytest.fixture
+def three_days():
+    for day in (1, 2, 3):
+        export(day, failures=day)
+    return one_rule({"check": "json"}, input={"path": "logs", "reply": "response"}, gates=[{"max_drop": 0.05}])
 
-    export(late, 0)
-    backfill = job(late)
-    assert (backfill.code, baseline_of(late)) == (0, first)
-    assert "The gates hold" in backfill.summary
-    assert "1 of 3 gates failed" in backfill.report
-    assert evalbatch.sql("trend", "runs").filter(rule="parses")["run"].to_list() == [first, late, good, bad]
+
+def summary_of(days):
+    return days.exit_code, [day.name[-1] for day in days.days if day.scored_now]
+
+
+def test_only_the_files_that_are_due_are_opened(three_days, monkeypatch):
+    evalbatch.run_each(three_days)
+    opened, open_file = set(), InputFile.open
+    monkeypatch.setattr(
+        InputFile, "open", lambda file, *how, **named: opened.add(file.label[:19]) or open_file(file, *how, **named)
+    )
+    assert summary_of(evalbatch.run_each(three_days | {"gates": [{"max_drop": 0.005}]})) == (1, [])
+    assert (opened, stored(2).gates_hold, stored(2).stored.manifest.suite["gates"]) == (
+        set(),
+        False,
+        [{"max_drop": 0.005}],
+    )
+    export(2, failures=2)  # the same bytes
+    assert (summary_of(evalbatch.run_each(three_days)), opened) == ((0, []), {"logs/day=2026-03-02"})
+    opened.clear()
+    assert (summary_of(evalbatch.run_each(three_days)), opened) == ((0, []), set())
+    path = export(1, failures=1)
+    path.write_text(path.read_text().replace('"{}"', '"{{"'))
+    assert summary_of(evalbatch.run_each(three_days)) == (0, ["1"])
+    next(stored(2).path.glob("results/*")).unlink()
+    assert summary_of(evalbatch.run_each(three_days)) == (0, ["2"])
+    assert summary_of(evalbatch.run_each(three_days, force=True)) == (0, ["1", "2", "3"])
+
+
+def test_a_day_that_cannot_be_scored(three_days, cli):
+    write_suite("suite.yaml", **three_days)
+    for path in Path("logs/day=2026-03-02").rglob("*.jsonl"):
+        path.write_text("not JSON\n")
+    first = cli(*NIGHTLY, "--json", "--junit", "gates.xml")
+    report = json.loads(first.out)
+    assert (first.code, report["run"], report["baseline"]) == (2, "2026-03-03", str(Path("runs/2026-03-01")))
+    assert (["error" in day for day in report["days"]], report["error"][:10]) == ([False, True, False], "2026-03-02")
+    again = cli(*NIGHTLY)
+    assert (again.code, "2026-03-02 could not be scored" in again.err) == (0, True)
+    write_jsonl("logs/day=2026-03-04/empty.jsonl", [])
+    assert [cli(*NIGHTLY, "--junit", "gates.xml").code for _ in range(2)] == [2, 2]
+    assert not Path("gates.xml").exists()
+    export(2)
+    assert scored(cli(*NIGHTLY)) == [2]
+    assert Path(stored(3).summary().baseline).name == "2026-03-02"
+
+
+def test_today_waits_and_a_day_that_lost_a_file_keeps_its_run(three_days, caplog):
+    evalbatch.run_each(three_days)
+    for days in (0, 9):
+        export(str(datetime.now(UTC).date() + timedelta(days)))
+    export(1, failures=1).unlink()
+    export(1, name="late")
+    with caplog.at_level("INFO", "evalbatch"):
+        days = evalbatch.run_each(three_days)
+    assert (summary_of(days), days.latest.path.name, stored(1).summary().rows) == ((0, []), "2026-03-03", 200)
+    assert all(words in caplog.text for words in ("waits until", "lost input files: 2026-03-01", "for yesterday"))
+
+
+def test_two_jobs_at_once_score_each_day_once(three_days):
+    write_suite("suite.yaml", **three_days)
+    jobs = [subprocess.Popen(command(*NIGHTLY), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) for _ in range(2)]
+    printed = b"".join(job.communicate()[0] for job in jobs)
+    assert ([job.returncode for job in jobs], len(re.findall(rb"(?m)^2026-03-0.  ", printed))) == ([0, 0], 3)
+
+
+def test_other_keys_and_bad_calls(three_days, cli):
+    for value in ("v10", "v9", "..", "a%2Fb"):
+        write_jsonl(f"other/build={value}/log.jsonl", [{"response": "{}"}])
+    days = evalbatch.run_each(three_days, "other", each="build", out="builds")
+    assert [day.run.path.as_posix() for day in days.days] == [
+        f"builds/{name}" for name in ("%2E.", "a%2Fb", "v9", "v10")
+    ]
+    write_suite("suite.yaml", **three_days)
+    for more, complaint in [
+        (["--each", "date"], "The folder keys are: day, hour"),
+        (["--as-of", "2026-03-01"], "Leave out --as-of"),
+        (["--out", "builds/v9"], "one run"),
+    ]:
+        result = cli(*NIGHTLY, *more)
+        assert (result.code, complaint in result.err) == (2, True)

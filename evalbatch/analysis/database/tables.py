@@ -46,7 +46,7 @@ def parts_table(run: StoredRun, name: str) -> str:
 
 
 def figures_table(run: StoredRun, name: str) -> str:
-    return parquet(run.file(name).parent, name)
+    return parquet(run.file(name).parent, run.name_of(name))
 
 
 def results_table(run: StoredRun) -> str:
