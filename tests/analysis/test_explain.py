@@ -166,7 +166,10 @@ def test_columns_that_say_the_same_and_blocked_rules_give_one_finding():
 
 
 def test_repeats_of_a_few_cases_are_no_finding():
-    cases = [{"case": at, "topic": "tax" if at < 2 else f"t{at % 4}", "reply": "no" if at in (0, 1, 9, 30) else "ok"} for at in range(40)]  # fmt: skip
+    cases = [
+        {"case": at, "topic": "tax" if at < 2 else f"t{at % 4}", "reply": "no" if at in (0, 1, 9, 30) else "ok"}
+        for at in range(40)
+    ]
     assert wheres(run_records(OK, cases * 30).explain())[0] == "topic = 'tax'"
     run = run_records(OK | {"input": {"case": "case"}, "segments": ["topic"]}, cases * 30)
     assert run.explain().findings == run.summary().findings == []
@@ -217,7 +220,9 @@ def test_personal_data_is_masked_and_selected_by_its_hash(cli):
     said = ["Write to anna.berg@example.org for help." if at % 9 == 1 else "Done." for at in range(300)]
     suite = one_rule({"check": "forbids", "phrases": ["no"]}, segments=["user"], gates=[{"min_pass_rate": 1}])
     base = run_records(suite, [{"user": user, "reply": "Done."} for user in users])
-    run = run_records(suite, [{"user": user, "reply": "no" if "2" in user else text} for user, text in zip(users, said, strict=True)])  # fmt: skip
+    run = run_records(
+        suite, [{"user": user, "reply": "no" if "2" in user else text} for user, text in zip(users, said, strict=True)]
+    )
     explanation = run.explain(baseline=base)
     assert_selects_its_rows(run, explanation.findings[0])
     assert "Write to [email hidden] for help." in [each.phrase for each in explanation.phrases]
@@ -236,7 +241,9 @@ def test_a_new_wording_that_breaks_no_rule_is_found(fallback):
     def replies(seed, share):
         random = Random(seed)
         texts = (fallback if random.random() < share else " ".join(random.choices(words, k=20)) for _ in range(1500))
-        return [{"reply": json.dumps({"text": f"Hello. {text}", "on": f"day {seed}"}, ensure_ascii=False)} for text in texts]  # fmt: skip
+        return [
+            {"reply": json.dumps({"text": f"Hello. {text}", "on": f"day {seed}"}, ensure_ascii=False)} for text in texts
+        ]
 
     base, quiet, run = (
         run_records(one_rule({"check": "json"}), replies(*each)) for each in ((1, 0), (2, 0), (3, 0.06))

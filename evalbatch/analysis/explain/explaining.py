@@ -30,7 +30,7 @@ def explain(
 ) -> Explanation:
     """A `rule` that is asked for also answers for the rows in which it was blocked."""
     with Database([]) as database:
-        new, base = Side(database, run), baseline and Side(database, baseline)
+        new, base = Side(database, run), Side(database, baseline) if baseline else None
         sides = [side for side in (new, base) if side]
         rules, gaps = _rules_to_search(new, base, rule)
         segments, searched = run.manifest.segments, list(run.manifest.segments)
@@ -50,7 +50,7 @@ def explain(
             wordings = [] if lacking else new_phrases(new, base, masker)
         return Explanation(
             run=run.name,
-            baseline=baseline and str(baseline.path),
+            baseline=str(baseline.path) if baseline else None,
             failed=new.tally(rule)["failed"] if new.has(rule) else 0,
             findings=_findings(places, new, base, segments, masker),
             phrases=wordings,

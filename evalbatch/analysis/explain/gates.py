@@ -20,7 +20,7 @@ def gate_findings(
     found: dict[tuple[str | None, str | None], list[Finding]] = {}
 
     def best(rule: str | None, since: StoredRun | None) -> Finding | None:
-        key = rule, since and str(since.path)
+        key = rule, str(since.path) if since else None
         if key not in found:
             found[key] = explain(run, rule, since, masker, most=1, phrases=False, only_segments=only_segments).findings
         return next(iter(found[key]), None)

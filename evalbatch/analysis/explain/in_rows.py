@@ -181,8 +181,8 @@ class RowSearch:
             where = " and ".join(condition.sql(side.features, Masker(on=False)) for condition in conditions)
             meets.append(f'{where} as "$meets_{place}"')
             verdict = side.verdict(rule)
-            kinds = (f"{READABLE} and {verdict} is not null", f"{READABLE} and not {verdict}", f"not {READABLE}")
-            kinds += (f"{verdict} is null",)
+            kinds = [f"{READABLE} and {verdict} is not null", f"{READABLE} and not {verdict}"]
+            kinds += [f"not {READABLE}", f"{verdict} is null"]
             counts.append("[" + ", ".join(f'count("$meets_{place}" and {kind} or null)' for kind in kinds) + "]")
         query = f"select [{', '.join(counts)}] from (select *, {', '.join(meets)} from {results_table(side.run)})"
         found: list[list[int]] = self.database.fetch(query).item().to_list()

@@ -38,7 +38,7 @@ class CodedRows:
         in_pairs = self.conditions.filter("in_pairs").select("number", code=pl.int_ranges("first", pl.col("last") + 1))
         in_pairs = in_pairs.explode("code")
         numbers = pl.repeat(None, self.codes, dtype=pl.Int64, eager=True).scatter(in_pairs["code"], in_pairs["number"])
-        columns = {}
+        columns: dict[str, pl.Series] = {}
         for place, coding in enumerate(codings):
             codes = coding.codes(values[place]) + self.starts[place]
             columns |= {f"code_{place}": codes, f"number_{place}": numbers.gather(codes)}
