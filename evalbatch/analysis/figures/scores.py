@@ -3,7 +3,8 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
+from typing import Any
 
 import msgspec
 import polars as pl
@@ -21,6 +22,7 @@ from evalbatch.store.parts import scan
 from evalbatch.values.duck import quote_text
 
 _NAMED_VALUES = 20
+_MOST_TALLIES_HELD = 500_000
 
 # Given rules (None is whole rows) and segments, SQL for a table that has `case_id`, `readable`, a `value_N` for
 # each segment, and `rows_N` and `passed_N` for each rule. Only where cases repeat may a case have several rows.
@@ -44,9 +46,20 @@ class Scores:
 
     def rates(self, rule: str | None, segment: str | None) -> pl.DataFrame:
         """A row for each of the segment's values in which the rule applies to a row."""
-        of_rule = pl.col("rule").is_null() if rule is None else pl.col("rule") == (self.own_name(rule) or rule)
+        name = rule and (self.own_name(rule) or rule)
+        if (segment, name) in self._rates_held:
+            return self._rates_held[segment, name]
+        of_rule = pl.col("rule").is_null() if name is None else pl.col("rule") == name
         chosen = self.tallies.filter(_in_segment(segment), of_rule, pl.col("rows") > 0)
         return chosen.select("value", *RATE_COLUMNS).collect()
+
+    @cached_property
+    def _rates_held(self) -> dict[tuple[Any, ...], pl.DataFrame]:
+        """A comparison asks for every rule in every segment, so tallies that fit in memory are read once."""
+        if self.tallies.select(pl.len()).collect().item() > _MOST_TALLIES_HELD:
+            return {}
+        tallies = self.tallies.filter(pl.col("rows") > 0).select("segment", "rule", "value", *RATE_COLUMNS).collect()
+        return tallies.partition_by("segment", "rule", as_dict=True, include_key=False)
 
     def by_case(self, rules: Sequence[str | None], segment: str | None) -> str:
         """SQL for `case_counts`, summed for each case and each `value` that it has in the segment."""
