@@ -16,6 +16,7 @@ from evalbatch.words import MASKED_NAME, segment_label
 Figures = TypeVar("Figures")
 
 _HASH_DIGITS = 10
+_NO_TEXT = (int, float, type(None))
 # Programs open these, which say where things are on this machine, or run them: `where` is SQL, and is masked already.
 _LEFT_AS_THEY_ARE = ("path", "run", "baseline", "where")
 
@@ -83,8 +84,6 @@ class Masker:
         return self._copy(figures) if self.on else figures
 
     def _copy(self, value: Any) -> Any:
-        if value is None or isinstance(value, int | float):
-            return value
         if isinstance(value, str):
             return self.name(value)
         if isinstance(value, list):
@@ -94,11 +93,17 @@ class Masker:
         if isinstance(value, msgspec.Struct):
             return msgspec.structs.replace(value, **self._fields(msgspec.structs.asdict(value)))
         if is_dataclass(value) and not isinstance(value, type):
-            return replace(value, **self._fields(vars(value)))
+            fields = self._fields(vars(value))
+            return replace(value, **fields) if fields else value
         return value
 
     def _fields(self, fields: dict[str, Any]) -> dict[str, Any]:
-        return {name: self._copy(value) for name, value in fields.items() if name not in _LEFT_AS_THEY_ARE}
+        """Those that may hold text. A summary has thousands of counts, which hold none."""
+        return {
+            name: self._copy(value)
+            for name, value in fields.items()
+            if not isinstance(value, _NO_TEXT) and name not in _LEFT_AS_THEY_ARE
+        }
 
     def reason(self, sentence: str, sources: Collection[Any] = ()) -> str:
         """A sentence that may quote a part of something in the `sources`, which are the values of its row."""

@@ -1,7 +1,7 @@
 """Counts a run's rows by rule and segment value.
 
 One scan groups the rows into cells, which are alike in their segments and in why they might fail.
-Only the cells are then spread over the rules.
+The cells are summed for each segment value, and only then spread over the rules.
 """
 
 from collections.abc import Iterator
@@ -26,7 +26,6 @@ from evalbatch.store.manifest import Manifest
 from evalbatch.values.duck import quote_name
 
 _TALLIES_AT_A_TIME = 100_000
-_STATE = (BLOCKED_FROM, "has_reply", "readable", "missing")
 _IS_WHOLE_ROWS = pl.col("position") == WHOLE_ROWS
 
 
@@ -37,38 +36,45 @@ def count_tallies(
     yield pl.DataFrame(schema=TALLY_COLUMNS)
     verdicts = {WHOLE_ROWS: "passed"} | {place: verdict_of(rule.name) for place, rule in enumerate(manifest.rules)}
     verdicts |= sample_verdicts(manifest)
-    rules = _rule_table(manifest, list(verdicts))
+    rules = [manifest.rules[position] if position >= 0 else None for position in verdicts]
+    labels = pl.DataFrame(
+        {"position": list(verdicts), "rule": [rule and rule.name for rule in rules]},
+        {"position": pl.Int32, "rule": pl.String},
+    )
     cells = _cells(database, manifest, table, list(segments.values()), verdicts)
-    value_columns = [f"value_{place}" for place in range(len(segments))]
+    counts = [
+        name for name in cells.columns if name.startswith(("rows_", "passed_", "checked", "points", "max_points"))
+    ]
+    # Few cells have such failures, so they are counted apart.
+    excused = cells.filter(~pl.col("has_reply") | pl.col(BLOCKED_FROM).is_not_null())
+    excuses = [
+        count
+        for place, (position, rule) in enumerate(zip(verdicts, rules, strict=True))
+        for count in _excuses(place, position, rule.reads_reply if rule else True)
+    ]
     repeating = repeated_rows(database, table) if manifest.cases_repeat else None
 
-    def tallies(segment: str | None, own_cells: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    def tallies(segment: str | None, value: pl.Expr, counted: pl.Expr) -> Iterator[pl.DataFrame]:
         repeated = None
         if repeating:
             rows = repeating if segment is None else f"(from {repeating} where {READABLE})"
-            value = "null" if segment is None else segment_value(manifest, segments[segment])
-            repeated = repeated_cases(database, rows, value, verdicts)
-        for batch in _in_batches(own_cells.drop(value_columns), _TALLIES_AT_A_TIME // rules.height + 1):
-            counts = _by_rule(batch, rules)
-            counts = counts if repeated is None else with_effective_rows(counts, repeated)
-            counts = with_estimates(counts) if manifest.samples() else counts
-            yield _with_intervals(counts, segment)
+            text = "null" if segment is None else segment_value(manifest, segments[segment])
+            repeated = repeated_cases(database, rows, text, verdicts)
+        values = cells.lazy().filter(counted).group_by(value=value).agg(pl.col(counts).sum())
+        if excused.height:
+            own_excuses = excused.lazy().filter(counted).group_by(value=value).agg(excuses)
+            values = values.join(own_excuses, on="value", how="left", nulls_equal=True)
+        for batch in values.sort("value", nulls_last=True).collect().iter_slices(_TALLIES_AT_A_TIME // len(rules) + 1):
+            by_rule = _by_rule(batch, labels)
+            by_rule = by_rule if repeated is None else with_effective_rows(by_rule, repeated)
+            by_rule = with_estimates(by_rule) if manifest.samples() else by_rule
+            yield _with_intervals(by_rule, segment)
 
-    yield from tallies(None, cells.with_columns(value=pl.lit(None, pl.String)))
-    for segment, column in zip(segments, value_columns, strict=True):
+    if cells.height:
+        yield from tallies(None, pl.lit(None, pl.String), pl.lit(True))
+    for place, segment in enumerate(segments):
         # An unreadable row belongs to no segment value.
-        yield from tallies(segment, cells.filter("readable").with_columns(value=column))
-
-
-def _rule_table(manifest: Manifest, positions: list[int]) -> pl.DataFrame:
-    rules = [manifest.rules[position] if position >= 0 else None for position in positions]
-    return pl.DataFrame(
-        {
-            "position": pl.Series(positions, dtype=pl.Int32),
-            "rule": [rule.name if rule else None for rule in rules],
-            "reads_reply": [rule.reads_reply if rule else True for rule in rules],
-        }
-    )
+        yield from tallies(segment, pl.col(f"value_{place}"), pl.col("readable"))
 
 
 def _cells(
@@ -92,58 +98,43 @@ def _cells(
         from cells""")
 
 
-def _in_batches(cells: pl.DataFrame, values: int) -> Iterator[pl.DataFrame]:
-    """In the order of their values, each of which gets a `number` and stays within one batch."""
-    order = cells["value"].arg_sort(nulls_last=True)
-    numbers = cells["value"].gather(order).rle_id().alias("number")
-    start = 0
-    while start < cells.height:
-        end = numbers.search_sorted(numbers[start] + values)
-        yield cells[order[start:end]].with_columns(numbers[start:end])
-        start = end
+def _excuses(place: int, position: int, reads_reply: bool) -> list[pl.Expr]:
+    """The sums `no_reply_N` and `blocked_N`. A missing reply counts before a blocking rule."""
+    failed = pl.col(f"rows_{place}") - pl.col(f"passed_{place}")
+    blocked = pl.sql_expr(is_blocked(position, "readable"))
+    needed_reply = reads_reply | blocked | pl.col("missing") | ~pl.col("readable")
+    no_reply = needed_reply & ~pl.col("has_reply")
+    return [
+        (failed * no_reply).sum().alias(f"no_reply_{place}"),
+        (failed * (blocked & ~no_reply)).sum().alias(f"blocked_{place}"),
+    ]
 
 
-def _by_rule(cells: pl.DataFrame, rules: pl.DataFrame) -> pl.DataFrame:
-    """A row for each value and rule. Numbers stand in for their names until the counts are summed."""
-    values = cells.select("number", "value").filter(pl.col("number").is_first_distinct())
-    cells = cells.drop("value").group_by("number", *_STATE).sum()  # other segments had split them further
-    counts = _spread(cells, rules).select("number", "position", *_counts_of_a_cell())
-    counts = counts.group_by("number", "position").sum().sort("number", "position")
+def _by_rule(values: pl.DataFrame, rules: pl.DataFrame) -> pl.DataFrame:
+    """From a row for each value, with columns such as `rows_N` for each rule, to a row for each value and rule."""
+    places = pl.int_range(values.height * rules.height, dtype=pl.UInt32, eager=True)
+    of_value, of_rule = places // rules.height, places % rules.height
+    end_to_end = of_rule * values.height + of_value
+
+    def spread(count: str) -> pl.Series | pl.Expr:
+        if f"{count}_0" not in values.columns:
+            return pl.lit(0, pl.UInt32)
+        columns = [values[f"{count}_{place}"] for place in range(rules.height)]
+        return pl.concat(columns, rechunk=True).fill_null(0).gather(end_to_end)
+
+    shared = values.select("value", "checked", pl.col("points", "max_points").round(9), all_rows="rows_0")
     return (
-        counts.join(values, on="number", maintain_order="left")
-        .join(rules.select("position", "rule"), on="position", maintain_order="left")
+        shared[of_value]
+        .hstack(rules[of_rule])
+        .with_columns(**{count: spread(count) for count in ("rows", "passed", "no_reply", "blocked")})
         .with_columns(
-            pl.when(_IS_WHOLE_ROWS).then(pl.col("points", "max_points").round(9)),
+            pl.when(_IS_WHOLE_ROWS).then(pl.col("points", "max_points")),
+            not_applicable=pl.col("all_rows") - pl.when(_IS_WHOLE_ROWS).then("checked").otherwise("rows"),
             pass_rate=(pl.col("passed") / pl.col("rows")).fill_nan(None),
             effective_rows=pl.col("rows").cast(pl.Float64),
             estimated=False,
         )
     )
-
-
-def _spread(cells: pl.DataFrame, rules: pl.DataFrame) -> pl.DataFrame:
-    """All cells once for each rule in turn, with that rule's `rows_N` and `passed_N` as `rows` and `passed`."""
-    shared = cells.select("number", *_STATE, "checked", "points", "max_points", all_rows="rows_0")
-    spread = rules.drop("rule").join(shared, how="cross", maintain_order="left_right")
-    return spread.with_columns(
-        rows=pl.concat([cells[f"rows_{place}"] for place in range(rules.height)]),
-        passed=pl.concat([cells[f"passed_{place}"] for place in range(rules.height)]),
-    )
-
-
-def _counts_of_a_cell() -> list[pl.Expr]:
-    """A failure is put down to a missing reply first, and then to a blocking rule."""
-    failed = pl.col("rows") - pl.col("passed")
-    blocked = pl.sql_expr(is_blocked(quote_name("position"), "readable"))
-    needed_reply = pl.col("reads_reply") | blocked | pl.col("missing") | ~pl.col("readable")
-    no_reply = needed_reply & ~pl.col("has_reply")
-    applicable = pl.when(_IS_WHOLE_ROWS).then("checked").otherwise("rows")
-    return [
-        pl.col("rows", "passed", "points", "max_points"),
-        (failed * no_reply).alias("no_reply"),
-        (failed * (blocked & ~no_reply)).alias("blocked"),
-        (pl.col("all_rows") - applicable).alias("not_applicable"),
-    ]
 
 
 def _with_intervals(counts: pl.DataFrame, segment: str | None) -> pl.DataFrame:

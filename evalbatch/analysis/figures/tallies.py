@@ -45,10 +45,11 @@ def column_named(manifest: Manifest, name: str) -> str:
 
 def write_tallies(batches: Iterable[pl.DataFrame], path: Path) -> None:
     schema = TALLY_COLUMNS.to_frame().to_arrow().schema
+    repetitive = [name for name in TALLY_COLUMNS if name != "value"]  # there may be a million different values
     with (
         replacing(path) as temporary,
         pyarrow.OSFile(str(temporary), "w") as file,
-        pyarrow.parquet.ParquetWriter(file, schema, write_statistics=["segment"]) as writer,
+        pyarrow.parquet.ParquetWriter(file, schema, write_statistics=["segment"], use_dictionary=repetitive) as writer,
     ):
         for batch in batches:
             if batch.height:
