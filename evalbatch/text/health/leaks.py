@@ -24,8 +24,12 @@ _TOKEN = f"{_MENTION}|(?P<token>{_TEMPLATE_TOKEN})|(?P<tag>{REASONING_TAG})"
 # No writer heads a part so, while a plain "User:" may also start a line of a dialogue that was asked for.
 _TEMPLATE_TURN = r"### ?(?:Human|User|Assistant|Instruction|Response):|(?:^|[.!?] ?)(?:USER|HUMAN|ASSISTANT):"
 _PLAIN_TURN = r"^(?:User|Human|Usuario|Utilisateur|Benutzer|Пользователь|用户)[:：]|(?:^|[.!?])(?:user|assistant)\n"
-_SPEAKER = re.compile(r"^[*_ -]*\w+(?: \w+)?[*_]*[:：]", re.MULTILINE)
-_ANNOUNCES_DIALOGUE = re.compile(r"(?i)[:：][*\s-]*\Z|^(?:#|\*\*).*\s*\Z|dialog|transcript|\bscript", re.MULTILINE)
+_BEFORE_A_DIALOGUE = (
+    r"(?i)[:：][*\s-]*\Z|(?m:^)(?:#|\*\*).*\n\s*\Z"  # an announcement or a heading
+    r"|\A.*(?:dialog|transcript|example (?:chat|conversation))"
+    r"|(?m:^)[*_]*(?:ai|assistant|(?:chat)?bot|agent|system|computer)[*_]*[:：]"
+    r"|(?m:^)\w+(?: \w+)?[:：].*\n\Z"  # the line above is another speaker's, or a form's
+)
 
 MARKER_HINT = f"(?m){_TEMPLATE_TOKEN}|{REASONING_TAG}|{_TEMPLATE_TURN}|{_PLAIN_TURN}"
 
@@ -36,18 +40,15 @@ def first_marker(prose: str) -> tuple[str, tuple[int, int]] | None:
         if match.lastgroup:
             return "a chat template's token" if match["token"] else "a reasoning tag", match.span()
     turn = re.search(f"(?m){_TEMPLATE_TURN}|{_PLAIN_TURN}", prose)
-    if turn and (turn[0].startswith("#") or not _is_written_dialogue(prose[: turn.start() + 1], turn[0])):
-        name = turn[0].lstrip(".!? ")
-        return "the start of another turn", (turn.end() - len(name), turn.end() - name.endswith("\n"))
-    return None
-
-
-def _is_written_dialogue(before: str, label: str) -> bool:
-    before = before[:-1].rstrip()
-    if not before:
-        return label.istitle() or not label.isascii()
-    last_line = before.rpartition("\n")[2]
-    return bool(_ANNOUNCES_DIALOGUE.search(before) or _SPEAKER.match(before) or _SPEAKER.match(last_line))
+    if turn is None:
+        return None
+    label = turn[0].lstrip(".!? ")
+    start = turn.end() - len(label)
+    before = prose[:start][-2000:]
+    is_dialogue = re.search(_BEFORE_A_DIALOGUE, before) if before.strip() else not label.isupper()
+    if is_dialogue and not label.startswith("#"):
+        return None
+    return "the start of another turn", (start, start + len(label.rstrip()))
 
 
 # A passage is long if it has half the source's words, within these limits.

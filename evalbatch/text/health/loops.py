@@ -6,20 +6,24 @@ Sizes are in bytes of UTF-8, by which a phrase is about as long in one script as
 import re
 from collections import Counter
 from collections.abc import Iterator
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 import polars as pl
 
-# The text is sampled at this many places, so that a loop of a tenth of it holds a sample.
-_SAMPLES = 24
+from evalbatch.text.health.endings import WORD, breaks_in_a_sentence
+
+# The text is sampled at this many places, so that the repeats in a loop of a tenth of it hold two samples.
+_SAMPLES = 32
 _SAMPLE_SIZE = 24
 # A list that is stuck still counts up, as in "12. Rest" and "Step 12: Rest".
 _COUNTER = r"(?m)((?:^[ \t#*(\[-]*|[.!?] )(?:[A-Za-z]{2,12} )?)[0-9]{1,4}((?:[.):\]]\**(?: |$))|[、．）])"
 _SENTENCE = re.compile(r"[^\s].*?(?:[.!?।؟](?= )|[。！？]|$)", re.MULTILINE)
-# The lines of a table or of JSON recur by their nature.
+# The lines of a table, of code or of JSON recur by their nature.
 _DATA = re.compile(r'[|\t{}=]|": |^\W*$')
-_LEAST_ROUNDS = 4
-_LEAST_SIZE = 120
+_MANY_ROUNDS = 5
+# A loop that changes a word in each round has this many words at least, and this share of distinct phrases at most.
+_DRIFT_WORDS, _DRIFT_SHARE = 100, 0.35
 
 
 class Loop(NamedTuple):
@@ -30,33 +34,38 @@ class Loop(NamedTuple):
 
 
 def may_loop(texts: pl.Series) -> pl.Series:
-    """Whether some sample of the text has been said before."""
+    """Whether two neighbouring samples of the text, or many, have been said before."""
     raw = pl.col("raw")
     frame = pl.DataFrame({"raw": texts.str.replace_all(_COUNTER, "${1}${2}").cast(pl.Binary)})
     frame = frame.with_columns_seq(last=raw.bin.size().cast(pl.Int64) - _SAMPLE_SIZE)
     starts = [pl.col("last") * place // _SAMPLES for place in range(2, _SAMPLES + 1)]
     said = [raw.bin.head(start + _SAMPLE_SIZE - 1).bin.contains(raw.bin.slice(start, _SAMPLE_SIZE)) for start in starts]
-    return frame.select_seq((pl.col("last") > _SAMPLE_SIZE) & (pl.sum_horizontal(said) >= 2)).to_series()
+    samples = frame.select_seq(each.alias(str(place)) for place, each in enumerate(said))
+    twice_running = pl.any_horizontal(pl.col(one) & pl.col(other) for one, other in pairwise(samples.columns))
+    often = pl.sum_horizontal(pl.all()) >= _SAMPLES // 4
+    return samples.select_seq(twice_running | often).to_series() & (frame["last"] > _SAMPLE_SIZE)
 
 
 def longest_loop(text: str) -> Loop | None:
     plain = re.sub(_COUNTER, r"\1\2", text)
     loops = [loop for loop in (*_periods(plain), *_cycles(plain)) if _is_stuck(plain, loop)]
     if not loops:
-        return None
+        return _drift(text)
     loop = max(loops, key=lambda loop: loop.end - loop.start)
     return loop._replace(start=_with_counters(text, loop.start), end=_with_counters(text, loop.end))
 
 
 def _is_stuck(text: str, loop: Loop) -> bool:
+    """The fewer its rounds, the longer it must be, since a song repeats itself a little too."""
     size = len(text[loop.start : loop.end].encode())
-    never_ends = len(text) - loop.end <= len(loop.unit) + 3
-    least = _LEAST_SIZE // 2 if never_ends else _LEAST_SIZE
     # Rules, padding and rows of equal cells are long by design.
     if not re.search(r"[^\W\d_]", loop.unit) or ("|" in loop.unit and "\n" not in loop.unit):
-        least *= 3
-    is_most = (loop.end - loop.start) * 2 > len(text) and size >= 100
-    return size >= least and loop.rounds >= (3 if is_most else _LEAST_ROUNDS)
+        size //= 3
+    never_ends = len(text) - loop.end <= len(loop.unit) + 3
+    is_most = (loop.end - loop.start) * 2 > len(text)
+    if loop.rounds >= _MANY_ROUNDS:
+        return size >= (60 if never_ends or is_most else 120)
+    return loop.rounds >= 3 and size >= (100 if is_most else 400)
 
 
 def _periods(text: str) -> Iterator[Loop]:
@@ -66,15 +75,23 @@ def _periods(text: str) -> Iterator[Loop]:
     for place in range(1, _SAMPLES + 1):
         at = max(len(text) - size, 0) * place // _SAMPLES
         earlier = text.rfind(text[at : at + size], 0, at + size - 1)
-        if at < covered or earlier < 0:
+        if at < covered or not 0 <= earlier < at:
             continue
         period = at - earlier
         start = earlier - _common_length(text[:at][::-1], text[:earlier][::-1])
         end = at + _common_length(text[at:], text[earlier:])
         # The last round may lack the space or the comma that would have come after it.
-        loop = Loop(start, end, text[start : start + period], (end - start + min(2, period // 2)) // period)
-        covered = end if loop.rounds >= _LEAST_ROUNDS else covered
-        yield loop
+        rounds = (end - start + min(2, period // 2)) // period
+        covered = end if rounds >= _MANY_ROUNDS else covered
+        if rounds > 1:
+            start += start and _to_next_start(text[start : start + period])
+            yield Loop(start, end, text[start : start + period], rounds)
+
+
+def _to_next_start(unit: str) -> int:
+    """The text before a loop may end as each round does. A reader wants it quoted from a sentence or a word."""
+    boundary = re.search(r"[.!?]\s+|[。！？\n]\s*", unit) or re.search(r"\s+", unit)
+    return boundary.end() % len(unit) if boundary else 0
 
 
 def _common_length(one: str, other: str) -> int:
@@ -103,8 +120,30 @@ def _cycles(text: str) -> Iterator[Loop]:
 def _as_loop(run: list[re.Match[str]]) -> Iterator[Loop]:
     counts = Counter(sentence[0] for sentence in run)
     # Short lines, such as the answers of a quiz, have few values to take.
-    if len(counts) > 1 and len("".join(counts).encode()) >= _SAMPLE_SIZE * len(counts):
+    if len(counts) > 4 or (len(counts) > 1 and len("".join(counts).encode()) >= _SAMPLE_SIZE * len(counts)):
         yield Loop(run[0].start(), run[-1].end(), counts.most_common(1)[0][0], 1 + len(run) // len(counts))
+
+
+def _drift(text: str) -> Loop | None:
+    """A stretch with little that is new. A form or a litany is such too, so it counts only if it runs until cut off."""
+    bare = text.rstrip()
+    if not bare[-1:].isalnum() and not bare.endswith(","):
+        return None
+    if _DATA.search(bare[-300:].strip()) or not breaks_in_a_sentence(bare):
+        return None
+    words = re.findall(WORD, re.sub(r"\d", "0", bare))
+    phrases = list(zip(words, words[1:], words[2:], words[3:], strict=False))
+    distinct, length = set(), 0
+    for count, phrase in enumerate(reversed(phrases), 1):
+        distinct.add(phrase)
+        if count >= _DRIFT_WORDS and len(distinct) <= count * _DRIFT_SHARE:
+            length = count
+    if not length:
+        return None
+    commonest, rounds = Counter(phrases[-length:]).most_common(1)[0]
+    first = phrases.index(commonest, len(phrases) - length)
+    places = [word.span() for word in islice(re.finditer(WORD, bare), first, first + 8)]
+    return Loop(places[0][0], len(bare), bare[places[0][0] : places[-1][1]], rounds)
 
 
 def _with_counters(text: str, place: int) -> int:
