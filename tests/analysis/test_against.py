@@ -122,3 +122,10 @@ def test_a_gate_that_makes_no_sense(gate, complaint):
     with pytest.raises(evalbatch.SuiteError, match=complaint):
         night(1, [gate])
     assert not Path("runs").exists()
+
+
+def test_the_report_shows_a_metric_that_fell_in_a_segment():
+    gates = [{"metric": "size", "max_drop": "10%", "by": "hour"}]
+    night(1, gates)
+    night(2, gates, rows=50, bad=25)
+    assert "50, was 100 (-50.0%)" in evalbatch.report("runs", out="report.html").read_text("utf-8")

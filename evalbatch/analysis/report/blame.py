@@ -58,7 +58,7 @@ def _past_the_limit(database: Database, gate: GateResult, limits: dict[str, Any]
 
 
 def _dropped(comparison: Comparison | None, gate: GateResult, limits: dict[str, Any]) -> list[Place]:
-    if comparison is None or limits.get("max_drop") is None:
+    if comparison is None or gate.metric or limits.get("max_drop") is None:
         return []
     return [
         Place(change.segment, change.value)

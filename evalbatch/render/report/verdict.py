@@ -90,7 +90,8 @@ def verdict_of(history: History, comparison: Comparison | None, masker: Masker, 
     for gate, limits, past_the_limit, found in zip(
         manifest.gates, written_gates(manifest), values_past_the_limit(run, comparison), best, strict=True
     ):
-        of_failures = any(limits.get(name) is not None for name in ("min_pass_rate", "max_failures", "max_drop"))
+        has_limit = any(limits.get(name) is not None for name in ("min_pass_rate", "max_failures", "max_drop"))
+        of_failures = has_limit and not gate.metric
         finding = found if found and (found.share >= _SHARE_TO_BLAME or found.is_new) else None
         main_place = None if limits.get("by") else place_of(finding)
         places = [main_place] if main_place else past_the_limit
