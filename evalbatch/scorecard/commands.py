@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -83,8 +83,7 @@ def scorecard_update(
     manifest.gates, manifest.suite, manifest.suite_hash = gates, suite.stored_definition, suite.hash()
     manifest.baseline = str(baseline or path) if before else None
     amend(scored.stored)
-    summary = replace(summary, baseline=manifest.baseline, gates=gates, gates_hold=all_hold(gates))
-    return Update(path, summary, card_changes(previous, card))
+    return Update(path, scored.summary(), card_changes(previous, card))
 
 
 def _score(suite: Suite, runs: int, progress: Progress | None) -> Run:
