@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 class Styled(NamedTuple):
     text: str
-    style: str  # as Rich names it, such as `bold red`. Markdown shows only `bold`
+    style: str  # `bold`, `dim` or a colour, or several, as in `bold red`. Markdown shows only `bold`
 
 
 Piece = str | Styled

@@ -1,50 +1,55 @@
-"""Draws lines, tables and blocks in the terminal. Everything goes through `Text`, which Rich never reads as markup."""
+"""Draws lines, tables and blocks in the terminal. No line is wrapped or cut, so that a log and `grep` get it whole."""
 
+import os
+import shutil
 import sys
 from collections.abc import Collection, Iterable, Sequence
 
-from rich.console import Console
-from rich.text import Text
+import typer
+from rich.cells import cell_len
 
 from evalbatch.analysis.figures.summary import Summary
-from evalbatch.render.blocks import Block, Heading, Lines, Piece, dim
+from evalbatch.render.blocks import Block, Heading, Line, Lines, Piece, Styled, dim
 from evalbatch.render.escaping import visible
 from evalbatch.render.layouts import summary_blocks
 
-Content = Piece | Text
+_WIDTH_OF_A_LOG = 120
 
 
-def text(content: str, style: str = "") -> Text:
-    return Text(visible(content), style)
+def text(content: str, style: str = "") -> Styled:
+    return Styled(content, style)
 
 
-def _as_text(content: Content) -> Text:
-    if isinstance(content, Text):
-        return content
-    return text(content) if isinstance(content, str) else text(*content)
+def say(*parts: Piece) -> None:
+    is_wanted = sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
+    in_colour = (is_wanted or bool(os.environ.get("FORCE_COLOR"))) and not os.environ.get("NO_COLOR")
+    typer.echo("".join(_drawn(part, in_colour) for part in parts), file=sys.stdout, color=in_colour)
 
 
-def console() -> Console:
-    # Lines are never wrapped or cut, so that a log file and `grep` get them whole.
-    return Console(soft_wrap=True, width=None if sys.stdout.isatty() else 120)
+def _drawn(piece: Piece, in_colour: bool) -> str:
+    if isinstance(piece, str) or not (in_colour and piece.style):
+        return _plain(piece)
+    words = piece.style.split()
+    colour = next((word for word in words if word not in ("bold", "dim")), None)
+    return typer.style(_plain(piece), fg=colour, bold="bold" in words or None, dim="dim" in words or None)
 
 
-def say(*parts: Content) -> None:
-    console().print(Text.assemble(*map(_as_text, parts)))
+def _plain(piece: Piece) -> str:
+    return visible(piece if isinstance(piece, str) else piece.text)
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[Content]], left: Collection[int] = (0,)) -> None:
-    """Plain aligned columns; those in `left` are aligned left. Rich's own tables take a millisecond a cell."""
-    cells = [[_as_text(cell) for cell in row] for row in ([dim(name) for name in header], *rows)]
-    for place, column in enumerate(zip(*cells, strict=True)):
-        width = max(cell.cell_len for cell in column)
-        for cell in column:
-            cell.align("left" if place in left else "right", width)
-    screen = console()
-    for row in cells:
-        line = Text("  ").join(row)
-        line.rstrip()
-        screen.print(line if screen.is_terminal else Text(line.plain))
+def table(header: Sequence[str], rows: Iterable[Line], left: Collection[int] = (0,)) -> None:
+    """Plain aligned columns; those in `left` are aligned left."""
+    grid: list[Line] = [[dim(name) for name in header], *rows]
+    widths = [max(cell_len(_plain(cell)) for cell in column) for column in zip(*grid, strict=True)]
+    for row in grid:
+        line: list[Piece] = []
+        for place, cell in enumerate(row):
+            gap = " " * (widths[place] - cell_len(_plain(cell)))
+            line += [cell, gap, "  "] if place in left else [gap, cell, "  "]
+        while line and not _plain(line[-1]).strip():
+            line.pop()
+        say(*line)
 
 
 def print_blocks(blocks: Iterable[Block]) -> None:
@@ -63,4 +68,5 @@ def print_blocks(blocks: Iterable[Block]) -> None:
 
 
 def print_summary(summary: Summary) -> None:
-    print_blocks(summary_blocks(summary, console().width))
+    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else _WIDTH_OF_A_LOG
+    print_blocks(summary_blocks(summary, width))

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 import polars as pl
-from rich.text import Text
 
+from evalbatch.render.blocks import Styled
 from evalbatch.render.row_values import TOLD_BY_TURNS, calls_by_turn, not_stored, spelled, turns_of
 from evalbatch.render.terminal.console import say, table, text
 from evalbatch.scoring.names import score_column, verdict_column
@@ -90,7 +90,7 @@ def _print_conversation(row: dict[str, Any]) -> None:
         else:
             at_turn[failure["turn"]].append(rule)
 
-    def fails(rules: list[str]) -> Text:
+    def fails(rules: list[str]) -> Styled:
         return text(f"  fails {', '.join(rules)}" if rules else "", "red")
 
     for number, (turn, calls) in enumerate(zip(turns_of(row), calls_by_turn(row), strict=True), 1):
@@ -109,7 +109,7 @@ def _print_block(label: str, content: str) -> None:
 
 
 def print_rows(frame: pl.DataFrame, width: int = 80) -> None:
-    def cell(value: Any) -> Text:
+    def cell(value: Any) -> Styled:
         if value is None:
             return text("null", "dim")
         if isinstance(value, bool):
