@@ -11,7 +11,7 @@ from typing import Any
 import duckdb
 import polars as pl
 
-from evalbatch.analysis.database.engine import fetch_within_bound, query_engine, within_bound
+from evalbatch.analysis.database.engine import fetch_within_bound, new_engine, query_engine, within_bound
 from evalbatch.analysis.database.typed_results import TypedResults
 from evalbatch.analysis.database.views import VIEWS, has_view, view_sql, with_folder_names
 from evalbatch.errors import EvalbatchError, choices_hint
@@ -52,11 +52,15 @@ def resolve_query(query: str) -> str:
 
 
 class Database:
-    """A connection whose views are its own. A user's SQL is not `bounded`: it gets DuckDB's usual memory."""
+    """A connection whose views are its own.
+
+    A user's SQL is not `bounded`. It gets DuckDB's usual memory, in an engine of its own, so that the tables which it
+    makes are gone for the next query, and the files which it attaches are closed.
+    """
 
     def __init__(self, runs: Sequence[StoredRun], bounded: bool = True) -> None:
         self.runs = runs
-        self.connection = query_engine(bounded).cursor()
+        self.connection = query_engine(True).cursor() if bounded else new_engine(bounded=False)
         self.connection.execute("set enable_progress_bar = false")
         self._defined: set[str] = set()
         self._views_have_folder_names = False
@@ -123,11 +127,9 @@ class Database:
         with self._ready_for(sql):
             if "results" in self._defined:
                 sql = TypedResults(self.connection).query(sql)
-            # Never committed, so a table that the SQL makes is gone for the next query.
-            self.connection.execute("begin")
             relation = self.connection.sql(sql)
             if relation is None:
-                raise EvalbatchError("The SQL gives no rows to show. End it with a SELECT.")
+                raise EvalbatchError("The SQL ran, but gives no rows to show. End it with a SELECT.")
             return _in_polars_types(relation, nested_as_json)
 
     def batches(self, relation: duckdb.DuckDBPyRelation) -> Iterator[pl.DataFrame]:

@@ -30,6 +30,10 @@ def engine_settings(bounded: bool) -> dict[str, Any]:
 @cache
 def query_engine(bounded: bool, /) -> duckdb.DuckDBPyConnection:
     """Kept for the process, since starting one takes longer than most queries."""
+    return new_engine(bounded)
+
+
+def new_engine(bounded: bool) -> duckdb.DuckDBPyConnection:
     closed = {"autoinstall_known_extensions": False, "python_enable_replacements": False}
     engine = duckdb.connect(config=closed | engine_settings(bounded))
     engine.execute("set global TimeZone = 'UTC'")
