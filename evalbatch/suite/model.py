@@ -13,11 +13,11 @@ from evalbatch.errors import without_passwords
 from evalbatch.hashes import data_hash, text_hash
 from evalbatch.options import NOT_EMPTY, DerivedSql, JsonPath, NameList, Options, Steps, problem_at, suite_folder
 from evalbatch.suite.blocks import Corrector, ScorecardFile
-from evalbatch.suite.escapes import refuse_swallowed_escapes
 from evalbatch.suite.gate import Gate, check_gate_names
 from evalbatch.suite.generate import Generate
 from evalbatch.suite.input import ExpectationsFile, Input
 from evalbatch.suite.rule import Rule
+from evalbatch.suite.slips import refuse_slips
 from evalbatch.values.plain import plain
 
 # Columns of every run. An input column of such a name is stored with a prefix.
@@ -136,7 +136,7 @@ class Suite(Options):
     @model_validator(mode="wrap")
     @classmethod
     def _remember(cls, data: Any, validate: Callable[[Any], Self], info: ValidationInfo) -> Self:
-        refuse_swallowed_escapes(data)
+        refuse_slips(data)
         suite = validate(data)
         if isinstance(data, dict):
             suite._definition, suite._folder = plain(data), suite_folder(info)

@@ -79,6 +79,25 @@ def test_a_backslash_that_double_quotes_swallowed_is_refused(rule):
         evalbatch.load_suite("suite.yaml")
 
 
+@pytest.mark.parametrize(
+    ("rule", "cause"),
+    [
+        ({"check": "regex", "pattern": "yes|no|"}, "every reply"),
+        ({"check": "regex", "pattern": "[^a]*"}, "every reply"),
+        ({"check": "regex", "pattern": r"\\bbad\\b", "max": 0}, "looks for backslashes"),
+        ({"check": "regex", "pattern": "/bad/gi", "max": 0}, "JavaScript"),
+        ({"check": "forbids", "phrases": ["a", r"\bbad\b"]}, "whole_word"),
+    ],
+)
+def test_a_pattern_that_matches_everything_or_nothing_is_refused(rule, cause):
+    with pytest.raises(evalbatch.SuiteError, match=cause):
+        evalbatch.load_suite(one_rule(rule))
+
+
+def test_an_anchored_pattern_may_match_the_empty_text():
+    assert verdicts({"check": "regex", "pattern": "^[^!]*$"}, ["", "a", "a!"]) == [True, True, False]
+
+
 def test_control_characters_can_still_be_looked_for():
     assert verdicts({"check": "regex", "pattern": "[\x01-\x08]", "max": 0}, ["a\b", "a"]) == [False, True]
     rule = {"check": "regex", "pattern": {"column": "p"}, "max": 0}
