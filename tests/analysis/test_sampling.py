@@ -95,3 +95,4 @@ def test_repeats_are_counted_in_the_sample(suite):
     Path("log.jsonl").write_text(Path("log.jsonl").read_text() * 2)
     summary = evalbatch.run(suite(0.1)).summary()
     assert summary.low < summary.repeats.pass_at_k[1] < summary.high < 0.85
+    assert evalbatch.sql("select count(*) from cases where rule is null").item() == summary.repeats.cases

@@ -237,7 +237,9 @@ class _RunViews:
             from {self.stored} where not passed"""
 
     def cases(self) -> str:
-        return f"select {self.as_run}, * from {cases_table(self.manifest, self.stored)}"
+        # A row that a judge never saw is not known to pass, and leaving out only those would favour failures.
+        known = f"(from {self.stored} where {in_sample(self.manifest)})" if self.manifest.samples() else self.stored
+        return f"select {self.as_run}, * from {cases_table(self.manifest, known)}"
 
     def labels(self) -> str:
         selects = [_no_rows(rule="varchar", expected="varchar", got="varchar", verdict="boolean")]

@@ -6,11 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from evalbatch.analysis.database.connection import Database, named
-from evalbatch.analysis.database.tables import cases_table, results_table
 from evalbatch.analysis.statistics.rates import pass_all_k, pass_at_k
-from evalbatch.analysis.statistics.sampling import in_sample
 from evalbatch.store.manifest import StoredRun
-from evalbatch.values.duck import quote_text
 
 _MAX_FLAKY_CASES = 100
 _MAX_K = 10
@@ -29,16 +26,8 @@ class Repeats:
     sampled: bool  # the figures are of the rows in a judge's sample
 
 
-def limit_cases_to_the_sample(database: Database, run: StoredRun) -> None:
-    """A row that a judge never saw is not known to pass, so the `cases` view is made to leave it out."""
-    if run.manifest.samples():
-        judged = f"(from {results_table(run)} where {in_sample(run.manifest)})"
-        database.define("cases", f"select {quote_text(run.name)} as run, * from {cases_table(run.manifest, judged)}")
-
-
 def repeat_figures(database: Database, run: StoredRun) -> Repeats | None:
     """None when no case has more than one row."""
-    limit_cases_to_the_sample(database, run)
     counted = database.rows(
         "select runs, passes, count(*) as cases from cases where rule is null group by all order by all"
     )

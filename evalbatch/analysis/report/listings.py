@@ -3,7 +3,6 @@
 from typing import Any
 
 from evalbatch.analysis.database.connection import Database
-from evalbatch.analysis.figures.repeats import limit_cases_to_the_sample
 from evalbatch.store.manifest import StoredRun
 
 _MOST_BROKEN_LINES = 100
@@ -30,7 +29,6 @@ def broken_lines(run: StoredRun) -> list[dict[str, Any]]:
 def cases_that_never_pass(run: StoredRun) -> list[dict[str, Any]]:
     """Each with its `runs`, and the `rules` that it fails every time."""
     with Database([run]) as database:
-        limit_cases_to_the_sample(database, run)
         return database.rows(f"""
             with never as (
                 select case_id, runs from cases where rule is null and passes = 0
