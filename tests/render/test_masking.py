@@ -8,6 +8,7 @@ import pytest
 
 import evalbatch
 from evalbatch.render.tables import write_table
+from evalbatch.store.manifest import GateResult
 from evalbatch.text import masking
 from evalbatch.text.masking import Masker
 from tests.helpers import one_rule, run_records, write_jsonl, write_suite
@@ -76,6 +77,12 @@ def test_no_cut_and_no_edge_of_a_block_lets_a_secret_out(secret):
                 assert re.fullmatch(r"\[\w+ hidden\]", piece.strip(". "))
 
 
+def test_a_value_that_an_older_gate_cut_short_is_hidden_and_a_name_is_not():
+    gate = GateResult("r", "failed", "owner = zelda.quux@exa…: 0 of 5; order = Ticket 1234567…")
+    assert "zelda" not in Masker().names_in(gate).detail
+    assert Masker().name("Ticket 1234567…") == "Ticket 1234567…"
+
+
 def test_only_what_is_shown_is_searched(monkeypatch):
     searched = []
     monkeypatch.setattr(masking, "personal_spans", lambda text, *_: searched.append(len(text)) or [])
@@ -111,7 +118,9 @@ def test_values_and_ids_are_masked_in_every_figure_and_stay_apart(cli):
     ]
     for text in [*(cli(*command).out for command in commands), Path("junit.xml").read_text()]:
         assert "zelda" not in text and len(set(re.findall(r"email hidden \\?#(\w+)", text))) >= 2
-    assert EMAIL in str(evalbatch.open_run("after").summary(mask=False).to_dict())
+    for command in commands:
+        assert "zelda" in cli(*command, "--no-mask", *["--force"] * (command[0] == "run")).out
+    assert "zelda" not in evalbatch.report(["before", "after"], out="report.html").read_text("utf-8")
 
     tag = re.search(r"hidden #(\w+)", cli("summary", "before", "--by", "case_id").out)[1]
     assert len(evalbatch.sql(f"from results where left(sha256(case_id), 10) = '{tag}'", "before")) == 20
@@ -163,5 +172,5 @@ def test_the_regions_of_a_pii_rule_are_masked_too(cli, regions):
 @pytest.mark.parametrize(("is_terminal", "cell"), [(True, rb"\x1b[2J\x9b"), (False, "\x1b[2J\x9b".encode())])
 def test_csv_has_no_control_characters_on_a_terminal(is_terminal, cell):
     sink = type("Sink", (io.BytesIO,), {"isatty": lambda _: is_terminal})()
-    write_table([pl.DataFrame({"reply": ["\x1b[2J\x9b"]})], "csv", sink, ())
+    write_table([pl.DataFrame({"reply": ["\x1b[2J\x9b"]})], "csv", sink, (), escape=True)
     assert sink.getvalue() == b"reply\n" + cell + b"\n"
