@@ -1,6 +1,7 @@
 """The values of a stored row, for the terminal and the report."""
 
 import json
+from collections import defaultdict
 from typing import Any, NamedTuple
 
 from evalbatch.store.manifest import Manifest
@@ -57,12 +58,14 @@ def listed_calls(value: Any) -> list[ShownCall]:
 
 def calls_by_turn(row: dict[str, Any]) -> list[list[ShownCall]]:
     """They are matched with `tool_calls` from the end, since a row of one model call lists only that call's own."""
-    unmatched = listed_calls(row.get("tool_calls"))
+    unmatched = defaultdict(list)
+    for call in listed_calls(row.get("tool_calls")):
+        unmatched[call.text].append(call)
     by_turn = []
     for turn in reversed(turns_of(row)):
         own = []
         for call in reversed(listed_calls(turn["tool_calls"])):
-            is_listed = turn["role"] != "user" and unmatched and unmatched[-1].text == call.text
-            own.append(unmatched.pop() if is_listed else call._replace(number=None))
+            is_listed = turn["role"] != "user" and unmatched[call.text]
+            own.append(unmatched[call.text].pop() if is_listed else call._replace(number=None))
         by_turn.append(own[::-1])
     return by_turn[::-1]

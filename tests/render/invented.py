@@ -122,7 +122,7 @@ def rag(folder):
 ADDRESS = {"street": "17 Rue des Petits Champs", "city": "Saint-Germain-en-Laye"}
 
 
-def _calling(name, result="done", **arguments):
+def calling(name, result="done", **arguments):
     call = {"id": name, "type": "function", "function": {"name": name, "arguments": json.dumps(arguments)}}
     return [{"role": "assistant", "tool_calls": [call]}, {"role": "tool", "tool_call_id": name, "content": result}]
 
@@ -143,12 +143,12 @@ def airline(folder):
     }
     messages = [
         {"role": "user", "content": "Please send my two bags home."},
-        *(turn for _ in range(3) for turn in _calling("get_user", user="u1")),
-        *_calling("ship_bag", **bags[0]["arguments"]),
+        *(turn for _ in range(3) for turn in calling("get_user", user="u1")),
+        *calling("ship_bag", **bags[0]["arguments"]),
         {"role": "assistant", "content": "Anything else?"},
         {"role": "user", "content": "No, thank you."},
-        *_calling("get_reservation", code="X"),
-        *_calling("cancel_reservation", code="X"),
+        *calling("get_reservation", code="X"),
+        *calling("cancel_reservation", code="X"),
         {"role": "assistant", "content": "Goodbye."},
     ]
     return evalbatch.run(suite, write_jsonl(folder / "chats.jsonl", [{"messages": messages}]), out=folder / "run")

@@ -155,6 +155,21 @@ def test_an_agents_evidence_is_true(visit, airline):
     assert shown("no_loop")[0] == ["turn 2, call 1", "turn 4, call 2", "turn 6, call 3"]
 
 
+def test_a_grouped_row_is_its_conversation_with_its_failed_calls(visit, cli):
+    turns = [
+        {"role": "user", "content": "Cancel it."},
+        *invented.calling("cancel", "Error: too late"),
+        {"role": "assistant", "content": "It is cancelled."},
+    ]
+    grouping = {"format": "messages", "group_by": "chat", "tool_error": "^Error"}
+    suite = one_rule({"check": "length", "max": 5}, input=grouping)
+    run = run_records(suite, [{"chat": "c1", **turn} for turn in turns])
+    page = visit(evalbatch.report(run, out="report.html"), "#rule=r")
+    assert page.locator(".text").all_inner_texts() == ["Cancel it.", "cancel {}", "Error: too late", "It is cancelled."]
+    assert page.inner_text(".errored > .quiet") == "turn 2, call 1, failed"
+    assert "turn 2, assistant\n  call 1, failed: cancel {}\nturn 3, tool" in cli("show", "c1").out
+
+
 def test_a_cause_that_a_segment_value_lacks_hides_no_rows(visit, rechnung):
     page = visit(rechnung, "#rule=label&segment=locale&value=de")
     page.locator("#causes a", has_text="Rechnung").click()
@@ -201,7 +216,8 @@ def test_a_failed_metric_gate_says_when_it_began_and_leads_to_its_trend(visit, n
 
 def test_the_trend_says_when_and_where_a_drop_began(visit, nights):
     page = visit(nights)
-    assert "The drop in locale = de began on 6 Mar" in page.inner_text("header")
+    assert "where locale = de" in page.inner_text("header") and "began on 6 Mar" in page.inner_text("header")
+    assert "The drop in locale = de began on 6 Mar" in page.inner_text("#trend")
     assert "percentage points" in page.inner_text(".gate-name >> nth=0")
     assert page.locator("header dfn, #rules dfn").all_inner_texts() == ["p", "blocked"]
     chart = page.locator("figure").first

@@ -5,7 +5,7 @@ from typing import Any
 
 from evalbatch.render.report.marking import Span, field_span
 from evalbatch.render.report.passages import Block
-from evalbatch.render.row_values import ShownCall, calls_by_turn, turns_of
+from evalbatch.render.row_values import ShownCall, calls_by_turn, listed_calls, turns_of
 from evalbatch.words import plural
 
 _MOST_TURNS = 12
@@ -19,6 +19,7 @@ class Conversation:
 
     def __init__(self, row: dict[str, Any], block: Callable[..., Block], size: int, shows_prompt: bool) -> None:
         self.turns, self.calls = turns_of(row), calls_by_turn(row)
+        self.listed = listed_calls(row.get("tool_calls"))
         self.block, self.size = block, size
         said = [(at, turn["role"], turn["text"]) for at, turn in enumerate(self.turns) if turn["text"]]
         self.replying = [at for at, *turn in said if turn == ["assistant", row["reply"]]][-1:]
@@ -34,7 +35,11 @@ class Conversation:
         centres = self._turns_with(lambda call: call.number in at_fault if at_fault else call.name == tool)
         centres = centres or ([failure["turn"] - 1] if failure["turn"] else [])
         blocks = self._excerpt(centres[:_MOST_TURNS], lambda at: self._turn(at, failure=failure))
-        names = [call.name + " (failed)" * call.failed for calls in self.calls for call in calls if call.number]
+        in_no_turn = at_fault - {call.number for calls in self.calls for call in calls}
+        blocks += call_blocks(
+            [call for call in self.listed if call.number in in_no_turn], failure, self.block, self.size
+        )
+        names = [call.name + " (failed)" * call.failed for call in self.listed]
         return [*blocks, self.block("all calls", ", ".join(names) or "none", self.size // 2)]
 
     def _turns_with(self, is_wanted: Callable[[ShownCall], bool]) -> list[int]:
