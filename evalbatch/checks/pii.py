@@ -8,10 +8,8 @@ from evalbatch.checks.base.check_input import CheckInput
 from evalbatch.checks.base.result import Problem, Result
 from evalbatch.checks.base.value_check import ValueCheck
 from evalbatch.options import NOT_EMPTY, ONE_OR_MORE, OR_COLUMN, Column, PerRow, RowList
-from evalbatch.text.markup import INLINE_MARK
-from evalbatch.text.personal import DISGUISED, HINTS, KINDS, personal_spans
+from evalbatch.text.personal import KINDS, may_hold, personal_spans
 from evalbatch.text.phones import known_regions
-from evalbatch.values.column import TEXT
 
 PiiKind = Literal["email", "phone", "card", "iban", "secret"]
 if TYPE_CHECKING:
@@ -45,9 +43,7 @@ class Pii(ValueCheck):
 
     def examine(self, inputs: CheckInput) -> Result:
         if not isinstance(self.kinds, Column) and not isinstance(self.regions, Column):
-            hints = "|".join([DISGUISED, *(HINTS[kind] for kind in self.kinds)])
-            unmarked = TEXT.str.replace_all(INLINE_MARK, "")
-            inputs = inputs.where(TEXT.str.contains(hints) | unmarked.str.contains(hints))
+            inputs = inputs.where(may_hold(inputs.frame["text"], self.kinds))
         return inputs.each_row(_first_found, self.option("kinds"), self.option("regions"))
 
 

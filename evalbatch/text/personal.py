@@ -6,26 +6,29 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
+import polars as pl
+
 from evalbatch.text.escapes import ESCAPE, read_escapes
-from evalbatch.text.markup import with_inline_marks_invisible
+from evalbatch.text.markup import INLINE_MARK, with_inline_marks_invisible
+from evalbatch.text.matches import with_matches_read
 from evalbatch.text.phones import GAP, phone_spans
 from evalbatch.text.scripts import INVISIBLE, TOUCHING, ascii_forms
 from evalbatch.text.secret_keys import SECRET_FORMS, secret_spans
 from evalbatch.text.spans import ENTITY
+from evalbatch.values.series import patched
 
 Spans = Iterator[tuple[int, int]]
 KINDS = ("email", "card", "iban", "phone", "secret")
 
-# For each kind, a quick pattern for Polars that a text with such data matches, with or without its inline
-# marks, unless it is `DISGUISED`.
-HINTS = {
+# For each kind, a quick pattern for Polars that a text with such data matches, once its disguises are read.
+_HINTS = {
     "email": r"@",
     "card": r"\d(?:[^\d\n]?\d){12}",
     "iban": r"[A-Za-z]{2}\d\d(?:[^\n]?[A-Za-z0-9]){11}",
     "phone": r"\d(?:[^\d\n]{0,3}\d){6}",
     "secret": SECRET_FORMS,
 }
-DISGUISED = rf"\\[u/_.+-]|{ENTITY}|[{INVISIBLE}＠Ａ-Ｚａ-ｚ]"
+_DISGUISE = rf"\\?(?:{ESCAPE})|\\[_.+-]|{ENTITY}|[{INVISIBLE}＠-ｚ]"
 
 # JSON inside a JSON string has its backslashes doubled.
 _DOUBLED_BACKSLASH = r"\\(?=\\[nrt]|\\u[0-9a-fA-F]{4})"
@@ -59,6 +62,19 @@ def personal_spans(text: str, kinds: Collection[str] = KINDS, regions: Collectio
         else:
             spans.append(span)
     return spans
+
+
+def may_hold(texts: pl.Series, kinds: Collection[str]) -> pl.Series:
+    """True for every text in which `personal_spans` finds these kinds, and for few others. It is far quicker."""
+
+    def hinted(some: pl.Series) -> pl.Series:
+        rows = some.str.contains(_DISGUISE).arg_true()
+        read = with_matches_read(some.gather(rows), _DISGUISE, lambda disguise: _plain(disguise)[0])
+        return patched(some, rows, read).str.contains("|".join(_HINTS[kind] for kind in kinds))
+
+    found = hinted(texts)
+    rows = (~found & texts.str.contains(INLINE_MARK)).arg_true()
+    return patched(found, rows, hinted(texts.gather(rows).str.replace_all(INLINE_MARK, "")))
 
 
 def _spans_in(text: str, kinds: Collection[str], regions: Collection[str]) -> list[Span]:
