@@ -33,13 +33,14 @@ class _Fixed:
     tidy: list[str]
     hints: list[str]
     places: dict[str, int]  # of each tidy phrase, its first in the list
+    is_ascii: bool
 
 
 @lru_cache(maxsize=1000)
 def _fixed(phrases: tuple[str, ...], case_sensitive: bool, whole_word: bool) -> _Fixed:
     tidy = tidied_phrases(pl.Series(phrases), case_sensitive)
     places = {phrase: place for place, phrase in reversed(list(enumerate(tidy)))}
-    return _Fixed(phrases, tidy.to_list(), hints(tidy, whole_word), places)
+    return _Fixed(phrases, tidy.to_list(), hints(tidy, whole_word), places, "".join(places).isascii())
 
 
 class _Phrases(ValueCheck):
@@ -48,7 +49,8 @@ class _Phrases(ValueCheck):
     whole_word: bool = False
 
     def value_columns(self, values: Values) -> dict[str, pl.Series]:
-        return {"text": values.shared(searchable, self.case_sensitive), "written": values.text}
+        for_ascii = (fixed := self._fixed()) is not None and fixed.is_ascii
+        return {"text": values.shared(searchable, self.case_sensitive, for_ascii), "written": values.text}
 
     def _fixed(self) -> _Fixed | None:
         if isinstance(self.phrases, Column):

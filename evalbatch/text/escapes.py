@@ -14,6 +14,7 @@ _SURROGATE_PAIR = rf"\\u[dD][89abAB]{_HEX}{{2}}\\u[dD][c-fC-F]{_HEX}{{2}}"
 ESCAPE = rf'{_SURROGATE_PAIR}|\\u{_HEX}{{4}}|\\["\\/bfnrt]'
 _OPENS_AS_JSON = rf'^\s*(?:{FENCE}\w*\s*)?(?:\{{\s*"|\[[\s\d.,\[]*["{{])|^\s*"(?:[^"\\\n]|\\.)*"\s*$'
 _HOLDS_JSON = rf'\{{\s*"[^"\n]*"\s*:|\[(?:[\s\d.,]|null|true|false)*"[^\n]*"\s*[,\]]|{FENCE}json'
+_ONLY_IN_STRINGS = r'^(?:[^"\\]|"(?:[^"\\\n]|\\.)*(?:["\n]|$))*$'
 _STRING = re.compile(r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"?')
 _ESCAPES = re.compile(f"(?:{ESCAPE})+")
 
@@ -25,10 +26,11 @@ def unescaped(texts: pl.Series) -> pl.Series:
         return texts
     escaped = texts.gather(rows)
     is_json = escaped.str.contains(_OPENS_AS_JSON)
-    read = patched(escaped, is_json.arg_true(), _all_read(escaped.filter(is_json)))
-    # In prose, only what stands in quotes has escapes.
-    in_prose = (~is_json).arg_true()
-    in_prose = in_prose.filter(escaped.gather(in_prose).str.contains(_HOLDS_JSON))
+    # In prose, only what stands in quotes has escapes. Mostly, so does every backslash.
+    holds_json = ~is_json & escaped.str.contains(_HOLDS_JSON) if not is_json.all() else ~is_json
+    is_whole = patched(is_json, holds_json.arg_true(), escaped.filter(holds_json).str.contains(_ONLY_IN_STRINGS))
+    read = patched(escaped, is_whole.arg_true(), _all_read(escaped.filter(is_whole)))
+    in_prose = (holds_json & ~is_whole).arg_true()
     one_by_one = [_STRING.sub(lambda string: read_escapes(string[0]), text) for text in escaped.gather(in_prose)]
     read = patched(read, in_prose, pl.Series(one_by_one, dtype=pl.String))
     # A string may itself hold JSON, as the arguments of a tool call do.

@@ -34,10 +34,13 @@ def markdown_parser(inline: bool) -> Any:
     return parser if inline else parser.disable("inline")
 
 
+def without_tags(texts: pl.Series) -> pl.Series:
+    """A tag that breaks a line becomes a space, and any other vanishes."""
+    return texts.str.replace_all(BREAKING_TAG, " ").str.replace_all(TAG, "")
+
+
 def without_html(texts: pl.Series) -> pl.Series:
-    """A tag that breaks a line becomes a space, any other vanishes, and an entity becomes its character."""
-    texts = texts.str.replace_all(BREAKING_TAG, " ").str.replace_all(TAG, "")
-    return with_matches_read(texts, ENTITY, html.unescape)
+    return with_matches_read(without_tags(texts), ENTITY, html.unescape)
 
 
 def with_inline_marks_invisible(text: str) -> str:

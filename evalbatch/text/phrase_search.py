@@ -17,12 +17,12 @@ from functools import lru_cache
 import polars as pl
 
 from evalbatch.text.escapes import ESCAPE, read_escapes, unescaped
-from evalbatch.text.markup import without_html, without_markdown
+from evalbatch.text.markup import without_html, without_markdown, without_tags
 from evalbatch.text.scripts import INVISIBLE, TOUCHING
 from evalbatch.text.spans import ENTITY, LINK_TARGET, TAG
 from evalbatch.values import unicode
 from evalbatch.values.column import Values
-from evalbatch.values.series import marked, patched
+from evalbatch.values.series import all_rows, patched
 
 NEXT_READING = "\ufdd0"  # a noncharacter, which Unicode keeps for such use
 # Full-width, half-width and mathematical letters and digits, and the full-width signs that go with them.
@@ -33,23 +33,31 @@ _USUAL_SIGNS = dict.fromkeys("‐‑‒–−﹣－", "-") | {"ʼ": "'", "…": 
 _TOUCHING = re.compile(f"[{TOUCHING}]")
 
 _LETTER = r"[\p{L}\p{M}]"
-_MARKUP_IN_WORDS = rf"{TAG}|{ENTITY}|{_LETTER}\[|{_LETTER}(?:[*~`]|{LINK_TARGET})+{_LETTER}"
-_BETWEEN_WORDS = rf"(?:[^a-zA-Z0-9]|{LINK_TARGET})*"
+_MARKUP_IN_WORDS = rf"{ENTITY}|{_LETTER}(?:[*~`\[]|{LINK_TARGET}|{TAG})+{_LETTER}|\d{TAG}+\d"
+_BETWEEN_WORDS = rf"(?:[^a-zA-Z0-9]|{LINK_TARGET}|{TAG})*"
+_HIDES_LETTERS = f"[{_FILLERS}{OTHER_FORMS}]"
 
 
-def searchable(values: Values, case_sensitive: bool) -> pl.Series:
-    """Unless `case_sensitive`, it is ready for a `(?i)` regex."""
+def searchable(values: Values, case_sensitive: bool, for_ascii: bool = False) -> pl.Series:
+    """Unless `case_sensitive`, it is ready for a `(?i)` regex. With `for_ascii`, only for ASCII phrases."""
     texts = values.text
     # Most texts are searchable as they stand. The engine leaps to the rare characters of these two
     # patterns, and would crawl through one that joined them.
     has_marks = texts.str.contains(r"[*~`\\<&]|[)\]]\w") | texts.str.contains(r"\w\[")
-    rows = has_marks.arg_true()
-    rows = rows.filter(texts.gather(rows).str.contains(rf"\\|{_MARKUP_IN_WORDS}")) if len(rows) else rows
-    rows = (values.unusual | marked(rows, len(texts))).arg_true()
+    rows = (values.unusual | has_marks).arg_true()
+    # One pass rules out the rows that nothing below would change.
+    unsettled = unicode.MEETS_ASCII if for_ascii else r"[^\x00-\x7f]"
+    rows = _having(texts, rows, rf"\\|{_MARKUP_IN_WORDS}|{_HIDES_LETTERS}|{unsettled}")
     if rows.is_empty():
         return texts
-    some = _with_reading(unescaped(texts.gather(rows)), f"[{_FILLERS}{OTHER_FORMS}]|{_MARKUP_IN_WORDS}", _as_it_looks)
-    return patched(texts, rows, unicode.normal(some) if case_sensitive else unicode.caseless(some))
+    some = _with_reading(unescaped(texts.gather(rows)), f"{_HIDES_LETTERS}|{_MARKUP_IN_WORDS}", _as_it_looks)
+    places = _having(some, all_rows(len(some)), unsettled) if for_ascii else all_rows(len(some))
+    settle = unicode.normal if case_sensitive else unicode.caseless
+    return patched(texts, rows, patched(some, places, settle(some.gather(places))))
+
+
+def _having(texts: pl.Series, rows: pl.Series, pattern: str) -> pl.Series:
+    return rows.filter(texts.gather(rows).str.contains(pattern)) if len(rows) else rows
 
 
 def tidied(texts: pl.Series, case_sensitive: bool) -> pl.Series:
@@ -89,6 +97,8 @@ def _as_it_looks(texts: pl.Series) -> pl.Series:
 
 
 def _with_usual_signs(texts: pl.Series) -> pl.Series:
+    # A second reading has lost its tags already, and what looks like one there was written as &lt;b&gt;.
+    texts = texts.zip_with(texts.str.contains(NEXT_READING, literal=True), without_tags(texts))
     return without_markdown(texts).str.replace_many(_USUAL_SIGNS)
 
 

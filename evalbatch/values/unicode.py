@@ -24,6 +24,8 @@ SETTLED = (
 _UNSETTLED = rf"[^{SETTLED}\u093c]|[\u0928\u0930\u0933\u094d\u09cd\u0a4d\u0acd\u0bcd\u0c4d\u0ccd\u0d4d]\u093c"
 # Beside those: wide spaces, invisible characters, Chinese, Japanese and full-width forms.
 _UNUSUAL = rf"{_UNSETTLED}|[\s\p{{Cf}}\u2e80-\u9fff\ufe0f\uff01-\uff5e--\x00-\x7f]"
+# Only through these can normalising or folding make a run of ASCII, or break one.
+MEETS_ASCII = r"[ßİŉſǰẖ-ẚẞ\u037e\u1fef\u2000\u2001\u212aﬀ-ﬆ]|[\x00-\x7f]\p{M}"
 _LAST_LATIN_1_BYTE = 0xC3
 # Python takes quadratic time to put a run of combining marks in order, so Polars does that for long texts.
 _LONG = 2000

@@ -14,6 +14,8 @@ DOMAINS = {"check": "links", "min": 0, "domains": ["a.test"]}
         ("has been", r'[null, "has\nbeen"]'),
         ("has been", r'{"arguments": "{\"b\": \"has\\nbeen\"}"}'),
         ("refund", "re\U000e0020fund"),
+        ("strasse 10", "ଓଡ଼ିଆ Straße 1<b>0</b>"),
+        ("has been", "has<br><i>been</i>"),
         ("100%", "１００％"),
     ],
 )

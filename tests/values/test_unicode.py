@@ -20,6 +20,11 @@ def test_the_shortcuts_agree_with_full_normalisation_and_folding():
     ] == []
 
 
+def test_only_the_listed_characters_bear_on_ascii():
+    others = EVERY_CHARACTER.filter(~("e" + EVERY_CHARACTER).str.contains(unicode.MEETS_ASCII))[128:]
+    assert [each for each in others if unicode.fold("e" + each).encode("ascii", "ignore") != b"e"] == []
+
+
 def test_a_nukta_after_any_character_and_a_long_run_of_marks():
     for texts in (EVERY_CHARACTER + "\u093c", pl.Series(["é" + "\u0301\u0316" * 1500])):
         assert unicode.normal(texts).to_list() == [unicodedata.normalize("NFC", text) for text in texts]
