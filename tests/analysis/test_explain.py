@@ -11,7 +11,7 @@ import pytest
 
 import evalbatch
 from evalbatch.analysis.explain import in_rows
-from tests.helpers import one_rule, run_records, write_jsonl, write_suite
+from tests.helpers import FIXTURES, one_rule, run_records, write_jsonl, write_suite
 
 OK = one_rule({"check": "equals", "value": "ok"})
 CAUSES = {
@@ -215,6 +215,15 @@ def test_typed_columns_are_searched():
         assert wheres(run.explain()) == [where]
 
 
+@pytest.mark.parametrize(("usual", "bad"), [("False", "True"), ("2.25", "1.50"), ("010", "007"), ("x", "")])
+def test_where_selects_the_rows_of_a_csv_file(usual, bad):
+    Path("log.csv").write_text("reply,kind\n" + f"no,{bad}\nok,{usual}\nok,{usual}\n" * 20)
+    run = evalbatch.run(OK | {"segments": ["kind"]}, "log.csv")
+    for [finding] in (run.explain().findings, run.summary().findings):
+        assert_selects_its_rows(run, finding)
+        assert run.failures(where=finding.where).height == 20
+
+
 def test_personal_data_is_masked_and_selected_by_its_hash(cli):
     users = [f"user{at % 6}@example.org" for at in range(300)]
     said = ["Write to anna.berg@example.org for help." if at % 9 == 1 else "Done." for at in range(300)]
@@ -272,6 +281,13 @@ def test_a_lower_level_is_searched_as_far_as_it_goes(store, found, said):
     explanation = run.explain(baseline=base)
     assert wheres(explanation) == found == [run.summary().gate_findings[0].where]
     assert all(words in " ".join(explanation.not_searched) for words in said)
+
+
+@pytest.mark.parametrize("folder", sorted(FIXTURES.glob("stored/**/run.json")), ids=lambda path: path.parent.name)
+def test_runs_of_every_format_are_searched(folder):
+    run = evalbatch.open_run(folder.parent)
+    assert run.explain(baseline=run).findings == []
+    assert run.explain().failed == run.summary().failed
 
 
 def test_only_a_failed_gate_pays_for_all_columns(cli):

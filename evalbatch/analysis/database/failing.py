@@ -6,8 +6,9 @@ import polars as pl
 
 from evalbatch.analysis.database.connection import Database
 from evalbatch.analysis.database.tables import KEY, failures_table, keyed_results, verdict_of
+from evalbatch.analysis.database.views import results_where
 from evalbatch.errors import EvalbatchError, choices_hint
-from evalbatch.scoring.names import ROW_KEY
+from evalbatch.scoring.names import BLOCKED_FROM, HAS_REPLY, ROW_KEY
 from evalbatch.store.manifest import StoredRun
 from evalbatch.text.masking import has_name_sql
 from evalbatch.values.duck import quote_name, quote_text
@@ -25,16 +26,20 @@ def rule_named(run: StoredRun, name: str) -> str:
 
 def count_failing(run: StoredRun, rule: str | None, where: str | None = None) -> int:
     with Database([run], bounded=False) as database:
-        [count] = database.rows(f"select count(*) as rows from {_failing(run, rule and rule_named(run, rule), where)}")
-    return int(count["rows"])
+        failing = _failing(database, run, rule and rule_named(run, rule), where)
+        return int(database.frame(f"select count(*) from {failing}").item())
 
 
-def _failing(run: StoredRun, rule: str | None, where: str | None) -> str:
-    """`where` is a user's SQL, so it sees JSON columns as it would in the view `results`."""
-    nested = [quote_name(column.stored_as) for column in run.manifest.columns if column.encoding == "nested"]
-    as_json = f"replace ({', '.join(f'{name}::json as {name}' for name in nested)})" if nested else ""
-    rows = f"(select * {as_json} from {keyed_results(run)} where not {verdict_of(rule)})"
-    return rows if where is None else f"{rows} results\nwhere (\n{where}\n)"
+def keyed_view(run: StoredRun) -> str:
+    """The view `results`, with the hidden columns that say which row it is and why it failed."""
+    key = KEY if run.manifest.format_version > 1 else f"row_number() over () as {KEY}"
+    return f"({results_where(run, 'true', [key, BLOCKED_FROM, HAS_REPLY])})"
+
+
+def _failing(database: Database, run: StoredRun, rule: str | None, where: str | None) -> str:
+    """`where` is a user's SQL, which means what it does in `evalbatch sql`."""
+    database.define("results", f"from {keyed_view(run)}")
+    return f"results where not {verdict_of(rule)} and (\n{where or 'true'}\n)"
 
 
 def failing_rows(
@@ -51,7 +56,8 @@ def failing_rows(
         for name in columns
     )
     with Database([run], bounded=False) as database:
-        database.rows(f"create temp table chosen as select {KEY} from {_failing(run, rule, where)} {first}")
+        keys = database.frame(f"select {KEY} from {_failing(database, run, rule, where)} {first}")
+        database.hold("chosen", keys)
         return database.frame(f"""
             with listed as (
                 select {KEY}, list({{rule: "$failure".rule, reason: "$failure".reason, blocked: "$failure".blocked}}

@@ -116,7 +116,7 @@ def _columns_to_search(new: Side, base: Side | None) -> list[str]:
     return [
         column
         for column in new.suspects.columns()
-        if column not in left_out and new.features.types[column] not in (pl.Null, pl.Binary)
+        if column not in left_out and "BLOB" not in new.features.types.get(column, "BLOB")
     ]
 
 

@@ -10,10 +10,11 @@ from typing import Any, Literal
 import msgspec
 import polars as pl
 
+from evalbatch.analysis.database.connection import Database
 from evalbatch.analysis.database.engine import query_engine
+from evalbatch.analysis.database.failing import keyed_view
 from evalbatch.analysis.figures.tallies import segment_value
 from evalbatch.store.manifest import StoredRun
-from evalbatch.store.parts import scan
 from evalbatch.text.masking import value_hash, value_hash_sql
 from evalbatch.values.duck import quote_name, quote_text
 
@@ -28,7 +29,8 @@ _ID_OF_A_REQUEST = re.compile(
 )
 _ID_OF_ANYTHING = re.compile(r"(.*_)?(id|ID)|.*[a-z]I[dD]")
 _NAME_OF_A_TIME = re.compile(r"(?i).*(time|timestamp|created|_at)(_[mun]?s)?|ts")
-_NUMBER, _BOOLEANS = re.compile(r"-?\d+(\.\d+)?"), ("true", "false")
+_NUMBER = re.compile(r"-?[0-9]+([.,][0-9]+)?")
+_NUMERIC = re.compile(r"[A-Z]*INT(EGER)?|DOUBLE|FLOAT|DECIMAL\([\d,]+\)")
 _WRITTEN_TIME = r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d"
 
 
@@ -51,66 +53,78 @@ class Feature:
 
 
 class FeatureSql:
-    """SQL for features in one run, as a user would type it. A column may have another type in another run."""
+    """SQL for features over one run's view `results`, as a user would type it. Another run may have other types."""
 
-    def __init__(self, run: StoredRun) -> None:
-        self.run = run
-        self._json = {column.stored_as for column in run.manifest.columns if column.encoding}
+    def __init__(self, database: Database, run: StoredRun) -> None:
+        self.database, self.run = database, run
         self._mixed = {column.stored_as for column in run.manifest.columns if column.encoding == "mixed"}
 
     @cached_property
-    def types(self) -> dict[str, pl.DataType]:
+    def results(self) -> str:
+        return keyed_view(self.run)
+
+    @cached_property
+    def types(self) -> dict[str, str]:
+        """DuckDB's names for them."""
         if not self.run.manifest.keeps("verdicts"):
-            return dict.fromkeys(self.run.manifest.segments.values(), pl.String())
-        return dict(scan(self.run.parts()[:1]).collect_schema())
+            return dict.fromkeys(self.run.manifest.segments.values(), "VARCHAR")
+        relation = self.database.connection.sql(f"from {self.results}")
+        return dict(zip(relation.columns, map(str, relation.types), strict=True))
 
     def of(self, feature: Feature) -> str:
-        if self.types.get(feature.column, pl.Null) == pl.Null:
-            return {"number": "null::double", "hour": "null::int", "time": "null::timestamp"}.get(
-                feature.kind, "null::varchar"
-            )
-        sql, dtype = self._member(feature)
+        sql, kind = self._member(feature)
         if feature.kind == "item":
-            items = sql if dtype == pl.List(pl.String) else f"try_cast({sql} as varchar[])"
+            items = sql if kind == "VARCHAR[]" else f"try_cast({sql} as varchar[])"
             return f"list_contains({items}, {quote_text(feature.item)})"
         if feature.kind == "value":
-            return f"{sql}::varchar" if dtype.is_nested() else sql
-        number = sql if dtype.is_numeric() else f"try_cast({sql} as double)"
+            return sql
+        number = sql if _NUMERIC.fullmatch(kind) else f"try_cast({sql} as double)"
         if feature.kind == "number":
             return number
         if feature.ticks_a_second:
             sql = f"try(to_timestamp({number} / {feature.ticks_a_second}))"
-        elif dtype != pl.Datetime:
+        elif not kind.startswith("TIMESTAMP"):
             sql = f"try_cast({sql} as timestamptz)"
         return f"hour({sql})" if feature.kind == "hour" else sql
 
     def as_text(self, feature: Feature) -> str:
         """A whole column's values are spelled as in the tallies."""
-        if feature.kind == "value" and not feature.path and self.types.get(feature.column, pl.Null()).is_float():
-            return segment_value(self.run.manifest, feature.column)
-        return f"({self.of(feature)})::varchar"
+        sql, kind = self._member(feature)
+        if feature.kind == "item":
+            return f"{self.of(feature)}::varchar"
+        is_respelled = kind in ("DOUBLE", "FLOAT") or (feature.column in self._mixed and not feature.path)
+        return segment_value(self.run.manifest, feature.column) if is_respelled else f"({sql})::varchar"
 
     def equals(self, feature: Feature, value: str, by_hash: bool) -> str:
-        sql = self.of(feature)
-        dtype = self._member(feature)[1] if feature.column in self.types else pl.String()
-        is_bare = (dtype.is_numeric() and _NUMBER.fullmatch(value)) or (dtype == pl.Boolean and value in _BOOLEANS)
-        if is_bare and not by_hash:
-            return f"{sql} = {value}"
-        text = sql if dtype == pl.String else self.as_text(feature)
+        sql, kind = self._member(feature)
+        is_number = _NUMBER.fullmatch(value)
+        if not by_hash and _NUMERIC.fullmatch(kind) and is_number:
+            return f"{sql} = {value.replace(',', '.')}"
+        if kind == "BOOLEAN" and value.lower() in ("true", "false"):
+            return f"{sql} = {value.lower()}"
+        is_plain = kind == "VARCHAR" and not (is_number and feature.column in self._mixed)
+        text = sql if is_plain else self.as_text(feature)
         return f"{value_hash_sql(text)} = '{value_hash(value)}'" if by_hash else f"{text} = {quote_text(value)}"
 
-    def _member(self, feature: Feature) -> tuple[str, pl.DataType]:
-        name, dtype = sql_name(feature.column), self.types[feature.column]
+    def whole(self, column: str) -> tuple[str, str]:
+        """SQL for a column, and its type. Lists and objects are JSON."""
+        name, kind = sql_name(column), self.types.get(column)
+        if kind is None:
+            return "null::varchar", "VARCHAR"
+        return (f"to_json({name})", "JSON") if kind.startswith(("STRUCT", "MAP")) or "[" in kind else (name, kind)
+
+    def _member(self, feature: Feature) -> tuple[str, str]:
+        if self.types.get(feature.column) == "VARCHAR[]" and feature.kind == "item" and not feature.path:
+            return sql_name(feature.column), "VARCHAR[]"
+        sql, kind = self.whole(feature.column)
         if not feature.path:
-            return (segment_value(self.run.manifest, feature.column) if feature.column in self._mixed else name), dtype
-        if dtype.is_nested():
-            name = f"to_json({name})"
-        elif feature.column not in self._json:
-            name = f"try_cast({name} as json)"
+            return sql, kind
+        if kind != "JSON":
+            sql = f"try_cast({sql} as json)"
         if len(feature.path) == 1 and re.fullmatch(r"[A-Za-z_][\w-]*", feature.path[0]):
-            return f"{name}->>{quote_text(feature.path[0])}", pl.String()
+            return f"{sql}->>{quote_text(feature.path[0])}", "VARCHAR"
         pointer = "".join("/" + key.replace("~", "~0").replace("/", "~1") for key in feature.path)
-        return f"{name}->>{quote_text(pointer)}", pl.String()
+        return f"{sql}->>{quote_text(pointer)}", "VARCHAR"
 
 
 def sql_name(name: str) -> str:

@@ -15,6 +15,7 @@ from evalbatch.analysis.explain.suspects import Suspects
 from evalbatch.scoring.names import verdict_column
 from evalbatch.store.manifest import TALLIES, StoredRun
 from evalbatch.text.masking import Masker
+from evalbatch.values.duck import quote_text
 from evalbatch.words import percent
 
 
@@ -87,7 +88,7 @@ class Side:
 
     def __init__(self, database: Database, run: StoredRun) -> None:
         self.database, self.run, self.manifest = database, run, run.manifest
-        self.features = FeatureSql(run)
+        self.features = FeatureSql(database, run)
         self.suspects = Suspects(run.manifest)
         self.tallies = figures_table(run, TALLIES)
 
@@ -105,6 +106,11 @@ class Side:
 
     def tally(self, rule: str | None) -> dict[str, Any]:
         return self._overall[self.own_name(rule)]
+
+    def has_tally(self, segment: str, value: str | None) -> bool:
+        has_value = "value is null" if value is None else f"value = {quote_text(value)}"
+        query = f"select rows from {self.tallies} where segment = {quote_text(segment)} and {has_value} limit 1"
+        return not self.database.fetch(query).is_empty()
 
     def verdict(self, rule: str | None) -> str:
         return verdict_of(self.own_name(rule)) if self.has(rule) else "null::boolean"
@@ -140,6 +146,8 @@ def finding_of(place: Place, side: Side, base: Side | None, segments: dict[str, 
     first = place.conditions[0]
     is_one_value = len(place.conditions) == 1 and first.feature.kind == "value"
     segment = segment_of.get(first.feature.column) if is_one_value and not first.feature.path else None
+    if segment and not side.has_tally(segment, first.value):  # a CSV cell's `True` is `true` among the results
+        segment = None
     names = [segment_of.get(each.feature.dotted, each.feature.dotted) for each in place.conditions]
     return Finding(
         rule=place.rule,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from evalbatch.analysis.database.tables import CASE, KEY, READABLE, is_blocked, keyed_results, results_table
+from evalbatch.analysis.database.tables import CASE, KEY, READABLE, is_blocked, keyed_results
 from evalbatch.analysis.explain.conditions import Coding, Condition
 from evalbatch.analysis.explain.evidence import Weighing
 from evalbatch.analysis.explain.features import Feature, features_of
@@ -111,15 +111,11 @@ class RowSearch:
         case = f"hash({CASE})" if side.manifest.cases_repeat else "0"
         self.database.execute(f"""
             create or replace temp table {name}_sample as
-            select {KEY}, {case} as "$case", {", ".join(selected)} from {keyed_results(side.run)}
+            select {KEY}, {case} as "$case", {", ".join(selected)} from {side.features.results}
             where outcome not in ('unreadable', 'missing') and coalesce({", ".join(verdicts)}) is not null""")
 
     def _features(self, columns: list[str]) -> list[Feature]:
-        types = self.new.features.types
-        texts = [
-            f"to_json({quote_name(column)})::varchar" if types[column].is_nested() else f"{quote_name(column)}::varchar"
-            for column in columns
-        ]
+        texts = [f"{self.new.features.whole(column)[0]}::varchar" for column in columns]
         verdicts = " and ".join(f'"$verdict_{place}" is not false' for place in range(len(self.rules)))
         # Failing rows are looked at too, since a key may appear only in them.
         self.database.execute(f"""
@@ -184,7 +180,7 @@ class RowSearch:
             kinds = [f"{READABLE} and {verdict} is not null", f"{READABLE} and not {verdict}"]
             kinds += [f"not {READABLE}", f"{verdict} is null"]
             counts.append("[" + ", ".join(f'count("$meets_{place}" and {kind} or null)' for kind in kinds) + "]")
-        query = f"select [{', '.join(counts)}] from (select *, {', '.join(meets)} from {results_table(side.run)})"
+        query = f"select [{', '.join(counts)}] from (select *, {', '.join(meets)} from {side.features.results})"
         found: list[list[int]] = self.database.fetch(query).item().to_list()
         return found
 
