@@ -76,8 +76,7 @@ class Masker:
         for start, end, kind in reversed(self.spans(name, 0, len(name))):
             if not any(start < last and end > first for first, last in masked):
                 name = f"{name[:start]}[{kind} hidden #{value_hash(name[start:end])}]{name[end:]}"
-        # An older run's gate may name a value that was cut in the middle of something.
-        return self.reason(name) if "…" in name and not MASKED_NAME.search(name) else name
+        return name
 
     def names_in(self, figures: Figures) -> Figures:
         """A copy of a summary, a comparison, a scorecard or any such data, in which each text is masked as a name."""
@@ -99,11 +98,14 @@ class Masker:
 
     def _fields(self, fields: dict[str, Any]) -> dict[str, Any]:
         """Those that may hold text. A summary has thousands of counts, which hold none."""
-        return {
+        copies = {
             name: self._copy(value)
             for name, value in fields.items()
             if not isinstance(value, _NO_TEXT) and name not in _LEFT_AS_THEY_ARE
         }
+        if "…" in copies.get("detail", ""):  # an older run's gate may have cut a value in the middle of an address
+            copies["detail"] = self.reason(copies["detail"])
+        return copies
 
     def reason(self, sentence: str, sources: Collection[Any] = ()) -> str:
         """A sentence that may quote a part of something in the `sources`, which are the values of its row."""
