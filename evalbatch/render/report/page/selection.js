@@ -75,7 +75,10 @@ function causeGroup(rule, cause, counts) {
     .map(({ key, failures }) => ({ label: rule.labels[key], failures, view: { cause: key } }));
   const group = { cause, failures, label: rule.labels[cause] ?? "Rarer causes", view: { cause: `${cause}` }, variants };
   // A cause whose failures all found the same needs only one line.
-  return variants[0]?.failures === failures ? { ...group, label: variants[0].label, alias: variants[0].view.cause, variants: [] } : group;
+  const [first] = variants;
+  if (first?.failures === failures) return { ...group, label: first.label, alias: first.view.cause, variants: [] };
+  for (const variant of variants) variant.label = variant.label.replace(`${group.label}, with “`, "with “");
+  return group;
 }
 
 const folded = (text) => text.normalize("NFKC").toLowerCase().replace(/\s+/g, " ").trim();
