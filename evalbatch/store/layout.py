@@ -6,7 +6,7 @@ Here they get columns of their own or, past `MAX_COLUMNS`, go into the JSON colu
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import msgspec
 import polars as pl
@@ -15,8 +15,7 @@ from evalbatch.scoring.names import OTHER_KEYS, ColumnNames, Source
 from evalbatch.store.columns import KeptColumn, common_column, converted, to_stored
 from evalbatch.store.parts import Part, in_order, parquet_writer, scan
 from evalbatch.values.column import KIND, TEXT, Kind, Values
-from evalbatch.values.native import EXACT_IN_A_DOUBLE
-from evalbatch.values.series import all_rows, nulls
+from evalbatch.values.series import all_rows, filtered, masked, nulls
 from evalbatch.values.top_level import RARE, as_rows
 
 log = logging.getLogger("evalbatch")
@@ -27,6 +26,8 @@ _RARE = Source("input", RARE)
 # A part with many columns is rewritten a few rows at a time.
 _CELLS_AT_A_TIME = 5_000_000
 
+_PLAIN_TYPES = {Kind.BOOLEAN: pl.Boolean(), Kind.NUMBER: pl.Int64(), Kind.STRING: pl.String()}
+
 Typed = tuple[pl.DataType, KeptColumn]
 
 
@@ -34,24 +35,24 @@ class Layout:
     """The kept columns of a whole run."""
 
     def __init__(self, parts: list[Part], column_names: ColumnNames) -> None:
-        inputs, self.overflows = _input_columns(parts, column_names)
+        usual = dict.fromkeys(name for part in parts for name in part.receipt.input_columns if name != RARE)
+        rare = _rare_columns(parts, usual)
+        inputs, self.overflows = _input_columns(parts, usual, rare, column_names)
         self.names = column_names.stored(inputs)
-        self.columns = self._common_types(parts)
+        self.columns = self._common_types(parts, rare)
         if self.overflows:
             log.warning(
                 f"The records have more than {MAX_COLUMNS:,} different keys, so the rare ones are stored together in"
                 f" '{self.names[_OVERFLOW]}'. List the columns that you need in `input.keep`."
             )
 
-    def _common_types(self, parts: list[Part]) -> dict[KeptColumn, pl.DataType]:
+    def _common_types(self, parts: list[Part], rare: dict[str, list[Typed]]) -> dict[KeptColumn, pl.DataType]:
         found: dict[Source, list[Typed]] = defaultdict(list)
-        keys = [source.name for source in self.names if source.origin == "input"]
         for part in parts:
             for column in part.receipt.kept:
                 found[Source(column.origin, column.name)].append((part.schema[column.stored_as], column))
-        for part in filter(_has_rare_members, parts):
-            for key, typed in _types_of(_rare_members(part).filter(pl.col("key").is_in(keys))):
-                found[Source("input", key)].append(typed)
+        for key, types in rare.items():
+            found[Source("input", key)] += types
         if self.overflows:
             found[_OVERFLOW] = [(pl.String(), KeptColumn(*_OVERFLOW, "", "nested"))]
         columns = {}
@@ -98,18 +99,18 @@ class Layout:
 
     def _spread(self, members: pl.DataFrame, height: int) -> dict[str, pl.Series]:
         """A column for each key. Keys of one type are spread together, since there may be hundreds."""
-        present = set(members["key"].unique())
+        columns = {column.name: dtype for column, dtype in self.columns.items() if column.origin == "input"}
         alike: dict[pl.DataType, list[str]] = defaultdict(list)
-        for column, dtype in self.columns.items():
-            if column.origin == "input" and column.name in present:
-                alike[dtype].append(column.name)
+        for key in members["key"].unique():
+            if key in columns:
+                alike[columns[key]].append(key)
         spread: dict[str, pl.Series] = {}
         for dtype, keys in alike.items():
-            some = members.filter(pl.col("key").is_in(keys))
+            places = members["key"].cast(pl.Enum(keys), strict=False).to_physical().cast(pl.UInt32)
+            some = filtered(members.select("kind", "text", cell=places * height + members["row"]), places.is_not_null())
             values = _as_type(Values(some["kind"], some["text"]), dtype)
-            cells = some["key"].cast(pl.Enum(keys)).to_physical().cast(pl.UInt32) * height + some["row"]
             # The columns are laid end to end, filled in one step, and then cut apart.
-            value_in_cell = nulls(len(keys) * height, pl.UInt32).scatter(cells, all_rows(len(values)))
+            value_in_cell = nulls(len(keys) * height, pl.UInt32).scatter(some["cell"], all_rows(len(values)))
             end_to_end = values.gather(value_in_cell)
             spread |= {key: end_to_end.slice(place * height, height) for place, key in enumerate(keys)}
         return spread
@@ -118,10 +119,11 @@ class Layout:
 _NO_MEMBERS = pl.Schema({"row": pl.UInt32, "key": pl.String, "kind": pl.UInt8, "text": pl.String}).to_frame()
 
 
-def _input_columns(parts: list[Part], column_names: ColumnNames) -> tuple[list[str], bool]:
+def _input_columns(
+    parts: list[Part], usual: Collection[str], rare: Collection[str], column_names: ColumnNames
+) -> tuple[list[str], bool]:
     """The input's keys that get a column, and whether some are left for `OTHER_KEYS`."""
-    usual = dict.fromkeys(name for part in parts for name in part.receipt.input_columns if name != RARE)
-    every_key = usual | _rare_keys(parts)
+    every_key = dict.fromkeys([*usual, *rare])
     # A table that is wider than the limit from its first row keeps all its columns.
     limit = max(MAX_COLUMNS, *(len(part.receipt.kept) for part in parts))
     if len(column_names.stored(every_key)) <= limit:
@@ -144,42 +146,38 @@ def _has_versions(parts: list[Part], source: Source) -> bool:
     return not both.head(1).collect(engine="streaming").is_empty()
 
 
-def _has_rare_members(part: Part) -> bool:
-    return any(column.name == RARE for column in part.receipt.kept)
-
-
-def _rare_members(part: Part) -> pl.DataFrame:
-    names = [column.stored_as for column in part.receipt.kept if column.name == RARE]
-    return as_rows(scan([part.path]).select(names).collect().to_series())
-
-
-def _rare_keys(parts: list[Part]) -> dict[str, None]:
-    """In the order of the input, and only as far as it takes to pass the limit."""
-    keys: dict[str, None] = {}
-    for part in filter(_has_rare_members, parts):
-        if len(keys) <= MAX_COLUMNS:
-            keys |= dict.fromkeys(_rare_members(part)["key"].unique(maintain_order=True).head(MAX_COLUMNS + 1))
-    return keys
+def _rare_columns(parts: list[Part], usual: Collection[str]) -> dict[str, list[Typed]]:
+    """Each rare key's types, in the order of the input. Past the limit, only of those that are `usual` elsewhere."""
+    found: dict[str, list[Typed]] = {}
+    for part in parts:
+        if names := [column.stored_as for column in part.receipt.kept if column.name == RARE]:
+            members = as_rows(scan([part.path]).select(names).collect().to_series())
+            keys = members["key"].unique(maintain_order=True)
+            wanted = keys.is_in([*usual, *found, *keys.head(MAX_COLUMNS + 1 if len(found) <= MAX_COLUMNS else 0)])
+            found |= {key: [] for key in keys.filter(wanted) if key not in found}
+            for key, typed in _types_of(members if wanted.all() else members.filter(pl.col("key").is_in(list(found)))):
+                found[key].append(typed)
+    return found
 
 
 def _types_of(members: pl.DataFrame) -> Iterator[tuple[str, Typed]]:
-    """The type that each key's values would have as a column. Keys whose values are alike are typed together."""
-    members = members.filter(KIND != Kind.NULL)
-    if members.is_empty():
-        return
-    is_number = KIND == Kind.NUMBER
-    is_large = is_number & (TEXT.cast(pl.Float64, strict=False).abs() >= EXACT_IN_A_DOUBLE)
-    classes = members.group_by("key").agg(
-        lowest=KIND.min(),
-        highest=KIND.max(),
-        has_fraction=(is_number & TEXT.cast(pl.Int64, strict=False).is_null()).any(),
-        on_its_own=pl.when((is_large | (KIND >= Kind.ARRAY)).any() | (KIND.min() != KIND.max())).then(
-            pl.col("key").first()
-        ),
+    """The type that each key's values would have as a column. For most keys, their one kind shows it."""
+    members = filtered(members, members["kind"] != Kind.NULL)
+    numbers = masked(members["text"], members["kind"] == Kind.NUMBER)
+    members = members.with_columns(
+        is_fraction=numbers.is_not_null() & numbers.cast(pl.Int64, strict=False).is_null(),
+        # Whole numbers past 15 digits may not fit a double, and nor may those with an exponent.
+        is_odd=(KIND >= Kind.ARRAY) | pl.lit(numbers.str.contains("^-?[0-9]{16}|[eE]").fill_null(False)),
     )
-    for group in members.join(classes, on="key").partition_by(classes.columns[1:]):
-        stored, column = to_stored(Values(group["kind"], group["text"]).pack(), _RARE)
-        yield from ((key, (stored.dtype, column)) for key in group["key"].unique())
+    classes = members.group_by("key").agg(KIND.min(), pl.col("is_fraction", "is_odd").any(), highest=KIND.max())
+    is_plain = ~pl.col("is_odd") & (pl.col("highest") == KIND)
+    for (kind, is_fraction), alike in classes.filter(is_plain).group_by("kind", "is_fraction"):
+        dtype = pl.Float64() if is_fraction else _PLAIN_TYPES[kind]
+        yield from ((key, (dtype, KeptColumn(*_RARE, ""))) for key in alike["key"])
+    if odd := classes.filter(~is_plain)["key"].to_list():
+        for (key,), some in members.filter(pl.col("key").is_in(odd)).group_by("key"):
+            stored, column = to_stored(Values(some["kind"], some["text"]).pack(), _RARE)
+            yield key, (stored.dtype, column)
 
 
 def _as_type(values: Values, dtype: pl.DataType) -> pl.Series:

@@ -2,9 +2,11 @@
 
 import json
 import random
+from pathlib import Path
 
 import pytest
 
+import evalbatch
 from evalbatch.store import layout
 from tests.helpers import one_rule, run_records
 
@@ -59,3 +61,30 @@ def test_with_keep_the_other_keys_are_not_stored():
     records[-1]["late"] = None
     run = run_records(one_rule(ANY, input={"keep": ["model", "late"]}), records)
     assert run.results.collect_schema().names()[-2:] == ["model", "late"]
+
+
+@pytest.mark.parametrize("keep", [None, ["odd", "k3"]])
+def test_flat_records_are_cut_apart_as_a_parser_would(keep):
+    odd = [
+        '"a\\", \\"k3\\": 1}"',
+        '"\\\\"',
+        '"\\u00e9"',
+        "2.50",
+        "-0.5",
+        "null",
+        "true",
+        '[1, {"k3": 2}]',
+        '1, "odd": "last"',
+    ]
+    lines = [
+        f'{{"reply": "a", "k{row % 90}":{row}, "odd": {odd[row % len(odd)]}, "u{row}": ": x"}}' for row in range(900)
+    ]
+    Path("log.jsonl").write_text("\n".join([*lines, '{"reply": "a", "odd": 01}']))
+    run = evalbatch.run(one_rule(ANY, input={"keep": keep}), "log.jsonl")
+    *stored, broken = run.results.select("odd", "k3", "outcome").collect().rows()
+    as_text = [
+        each if each is None or isinstance(each, str) else json.dumps(each, separators=",:")
+        for each in (json.loads(line)["odd"] for line in lines)
+    ]
+    assert stored == [(text, json.loads(line).get("k3"), "ok") for text, line in zip(as_text, lines, strict=True)]
+    assert broken == (None, None, "unreadable")

@@ -147,7 +147,9 @@ class _Computing:
                     evidence=pl.concat_list(counts) if counts else pl.lit([], EVIDENCE),
                 )
                 tables.append(
-                    columns.select(*METRIC_COLUMNS, "evidence").cast({**METRIC_COLUMNS, "evidence": EVIDENCE})
+                    columns.select(*METRIC_COLUMNS, "evidence").cast(
+                        pl.Schema({**METRIC_COLUMNS, "evidence": EVIDENCE})
+                    )
                 )
         return pl.concat(tables)
 
