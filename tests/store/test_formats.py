@@ -17,7 +17,7 @@ def _stored(_own_folder):
     shutil.copytree(FIXTURES / "stored/v1", ".", dirs_exist_ok=True)
 
 
-@pytest.mark.parametrize("version", ["v1", "v2"])
+@pytest.mark.parametrize("version", ["v1", "v2", "v3"])
 def test_run(version):
     run = evalbatch.open_run(FIXTURES / "stored" / version / "run")
     assert run.results.select("id", "outcome", "points").collect().rows() == [
@@ -36,6 +36,14 @@ def test_run(version):
     assert "1 of 5 rows passed" in evalbatch.report(run, out="report.html").read_text("utf-8")
 
 
+@pytest.mark.parametrize(("level", "replies"), [("failures", 2), ("verdicts", 0), ("counts", None)])
+def test_a_pruned_run(level, replies):
+    run = evalbatch.open_run(FIXTURES / "stored/v3" / level)
+    assert (run.summary().passed, run.summary().rows) == (1, 5)
+    assert replies is None or run.sql("select count(reply) from results").item() == replies
+    assert evalbatch.run("suite.yaml", baseline=run).gates[0].baseline == 0.2
+
+
 @pytest.mark.parametrize("view", [view for view in VIEWS if view not in ("runs", "failure_details")])
 def test_a_view_is_the_same_for_each_format(view):
     old, new = (FIXTURES / "stored" / version / "run" for version in ("v1", "v2"))
@@ -48,7 +56,7 @@ def test_a_view_is_the_same_for_each_format(view):
     assert evalbatch.sql(query, [old, new]).height == 2 * evalbatch.sql(query, old).height
 
 
-@pytest.mark.parametrize("version", ["v1", "v2"])
+@pytest.mark.parametrize("version", ["v1", "v2", "v3"])
 def test_scorecard(version):
     baseline = FIXTURES / "stored" / version / "scores.yaml"
     assert evalbatch.scorecard_check("suite.yaml").ok
