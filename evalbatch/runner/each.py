@@ -164,14 +164,24 @@ class _Job:
 
     def names_in_order(self, files: dict[str, list[InputFile]]) -> list[str]:
         """The days that have files, and those whose logs have expired but whose runs remain."""
-        names = set(files)
+        expired = []
         for name, stored in list(self.runs.by_name.items()):
-            if name in files and (isinstance(stored, EvalbatchError) or not _is_whole(stored)):
+            if name not in files:
+                expired += [name] if self._is_own_day(name, stored) else []
+            elif isinstance(stored, EvalbatchError) or not _is_whole(stored):
                 log.warning(f"The run of {name} is damaged, so it is scored again.")
                 self.runs.update(name, None)
-            elif isinstance(stored, StoredRun) and stored.manifest.name == self.suite.name:
-                names |= {name} if any(f"{self.key}={name}/" in each.file for each in stored.manifest.inputs) else set()
-        return sorted(names, key=_in_order_of_time)
+            elif stored.manifest.name != self.suite.name and not (self.force and self._is_due(stored, files[name])):
+                raise EvalbatchError(
+                    f"{stored.path} is a run of another suite, '{stored.manifest.name}'. Give each suite its own --out."
+                    " If the suite was only renamed, add --force."
+                )
+        return sorted([*files, *expired], key=_in_order_of_time)
+
+    def _is_own_day(self, name: str, stored: StoredRun | EvalbatchError) -> bool:
+        if isinstance(stored, EvalbatchError) or stored.manifest.name != self.suite.name:
+            return False
+        return any(f"{self.key}={name}/" in each.file for each in stored.manifest.inputs)
 
     def bring_up_to_date(self, name: str, files: list[InputFile]) -> Day:
         stored = self.runs.by_name.get(name)

@@ -181,11 +181,13 @@ def test_other_keys_and_bad_calls(three_days, cli):
     assert [day.run.path.as_posix() for day in days.days] == [
         f"builds/{name}" for name in ("%2E.", "a%2Fb", "v9", "v10")
     ]
+    evalbatch.run_each(three_days | {"name": "theirs"}, "logs/day=2026-03-01", out="theirs")
     write_suite("suite.yaml", **three_days)
     for more, complaint in [
         (["--each", "date"], "The folder keys are: day, hour"),
         (["--as-of", "2026-03-01"], "Leave out --as-of"),
         (["--out", "builds/v9"], "one run"),
+        (["--out", "theirs"], "another suite, 'theirs'"),
     ]:
         result = cli(*NIGHTLY, *more)
         assert (result.code, complaint in result.err) == (2, True)
