@@ -88,7 +88,7 @@ def _at_level(run: StoredRun, level: StoreLevel) -> Manifest:
 def _has_text_of_passing_rows(part: Path, manifest: Manifest) -> bool:
     """It seldom has, since `lightened` drops what it can before a part is written."""
     has_text = pl.any_horizontal(pl.col(manifest.only_in_failing_rows).is_not_null())
-    return bool(scan([part]).select((has_text & pl.col("passed")).any()).collect().item())
+    return bool(scan([part]).select((has_text & pl.col("passed").fill_null(True)).any()).collect().item())
 
 
 def _lowered(folder_name: str, table: pl.LazyFrame, manifest: Manifest) -> pl.DataFrame:

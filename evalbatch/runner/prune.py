@@ -46,7 +46,9 @@ def prune(
         raise EvalbatchError(f"--older-than {error}.") from None
     pruned = []
     for run in _older(open_runs(runs), age):
-        if done := _try_out(run, to) if dry_run else _prune_one(run.path, to):
+        done = _try_out(run, to) if dry_run else _prune_one(run.path, to)
+        run.drop_downloads()  # a year of runs need not fit on this disk
+        if done:
             pruned.append(done)
             if on_run:
                 on_run(done)

@@ -1,6 +1,7 @@
 """`run.json`: what a finished run says about itself. Reading it never loads the suite or runs its code."""
 
 import logging
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import datetime
@@ -189,6 +190,10 @@ class StoredRun:
                 list(pool.map(lambda part: self._fetch(f"{name}/{part}", coming / part), parts))
             coming.rename(self._copy / name)
         return self._copy / name
+
+    def drop_downloads(self) -> None:
+        if isinstance(self.path, Url):
+            shutil.rmtree(self._copy, ignore_errors=True)
 
     @property
     def _copy(self) -> Path:

@@ -24,6 +24,7 @@ from evalbatch.store.manifest import (
     Manifest,
     StoredRun,
     is_run,
+    read_manifest,
 )
 from evalbatch.store.parts import PartNumber
 
@@ -161,6 +162,10 @@ def publish(draft: Path, target: Address, manifest: Manifest, fingerprint: str) 
     manifest.part_prefix = f"part_{data_hash([fingerprint, manifest.store])[:8]}"
     if is_run(target):
         manifest.figures_suffix = f"_{data_hash([fingerprint, manifest.metrics])[:8]}"
+        with suppress(EvalbatchError):
+            old = read_manifest(target)
+            if (old.part_prefix, old.metrics) == (manifest.part_prefix, manifest.metrics):
+                manifest.figures_suffix = old.figures_suffix
     switch_to(draft, target, manifest)
 
 

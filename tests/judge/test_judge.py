@@ -358,3 +358,13 @@ def test_the_judge_and_the_people_see_a_conversation_as_a_transcript(suite, serv
     assert evalbatch.run(definition).summary().passed == 1
     assert [request in in_calibration for request in server.requests] == [True, True]
     assert any(transcript in request["messages"][1]["content"] for request in server.requests)
+
+
+@pytest.mark.parametrize(("level", "replies"), [("failures", 3), ("verdicts", 0)])
+def test_the_judge_sees_what_store_then_drops(calibrated, level, replies):
+    run = evalbatch.run(calibrated(top={"store": level}))
+    assert run.sql("select count_if(passed), count(reply), count(reply) filter (passed) from results").row(0) == (
+        2,
+        replies,
+        0,
+    )

@@ -134,3 +134,10 @@ def test_the_workflow_of_the_nightly_page(runs, put, cli, monkeypatch):
     assert "2 of 4 gates failed" in summary.out
     assert b"2 of 4 gates failed" in (runs / "report.html").read_bytes()
     assert evalbatch.open_run(runs / "2026-03-01").stored.manifest.store == "verdicts"
+
+
+def test_a_second_job_on_the_same_work_removes_nothing_that_the_first_reads(runs):
+    path = write_jsonl("log.jsonl", [{"reply": "{}"}])
+    first, _ = (evalbatch.run(SUITE, path, out=runs / "1", force=True) for _ in range(2))
+    first.stored.drop_downloads()
+    assert (first.summary().passed, first.results.collect().height) == (1, 1)

@@ -121,6 +121,7 @@ def test_verdicts_keeps_what_keep_lists():
         ("counts", ["sql", "from results"]),
         ("counts", ["summary", "--by", "team"]),
         ("verdicts", ["sql", "confusion"]),
+        ("verdicts", ["sql", "select note from results"]),
         ("verdicts", ["summary", "--by", "note"]),
         ("failures", ["summary", "--by", "note"]),
     ],
@@ -128,6 +129,15 @@ def test_verdicts_keeps_what_keep_lists():
 def test_a_command_that_needs_what_was_dropped_says_so(runs, level, command, cli):
     result = cli(*command, runs[level].path)
     assert (result.code, f"level `{level}`" in result.err) == (2, True)
+
+
+@pytest.mark.parametrize(("levels", "column"), [(["failures"], "reply"), (["all", "verdicts"], "latency_ms")])
+def test_a_query_of_an_emptied_column_is_warned(runs, levels, column, caplog):
+    chosen = [runs[level] for level in levels]
+    evalbatch.sql("select count(team) from results", chosen)
+    assert not caplog.text
+    evalbatch.sql(f"select count({column}) from results", chosen)
+    assert f"level `{levels[-1]}`, which keeps no `{column}`" in caplog.text
 
 
 def test_a_view_over_many_runs_names_those_without_rows(runs, caplog):
@@ -207,3 +217,14 @@ def test_an_old_format_is_pruned_and_still_serves(version):
     write_jsonl("replies.jsonl", [{"id": 1, "team": "x", "reply": '{"label": "a"}'}])
     [gate] = evalbatch.run(suite, as_of="2040-01-01").gates
     assert (gate.status, gate.baseline) == ("passed", 0.2)
+
+
+@pytest.mark.parametrize("level", ["failures", "verdicts"])
+def test_a_conversation_of_many_records(level):
+    turns = [("user", f"Hello {SECRET}"), ("assistant", f"{SECRET}!")]
+    records = [{"chat": chat, "role": role, "content": text} for chat in "ab" for role, text in turns]
+    suite = {"store": level, "input": {"format": "messages", "group_by": "chat"}}
+    run = evalbatch.run(
+        suite | {"rules": [{"name": "r", "check": "length", "min": 1}]}, write_jsonl("log.jsonl", records)
+    )
+    assert (run.summary().passed, holds_the_secret(run.path)) == (2, False)

@@ -89,6 +89,9 @@ class Database:
             yield
         except duckdb.Error as error:
             hint = f"\nThe views are: {', '.join(VIEWS)}." if isinstance(error, duckdb.CatalogException) else ""
+            lowered = [run for run in self.runs if not run.manifest.keeps("failures")]
+            if lowered and isinstance(error, duckdb.BinderException):
+                hint = f"\n{lowered[0].lacks('input columns but the segments and those in `input.keep`')}"
             raise EvalbatchError(f"The SQL failed. {str(error).strip()}{hint}") from None
 
     def rows(self, sql: str) -> list[dict[str, Any]]:
@@ -113,6 +116,7 @@ class Database:
     def users_query(self, query: str) -> str:
         """SQL for `relation` or `frame`, from SQL, a file or a name."""
         sql = resolve_query(query)
+        _warn_of_dropped_columns(sql, self.runs)
         if len({run.name for run in self.runs}) == len(self.runs):
             return sql
         for name, path in named_queries().items():
@@ -144,6 +148,22 @@ class Database:
 
     def frame(self, sql: str) -> pl.DataFrame:
         return pl.concat(list(self.batches(self.relation(sql))))
+
+
+def _warn_of_dropped_columns(sql: str, runs: Sequence[StoredRun]) -> None:
+    """A column that `store` dropped reads as null, and so gives a wrong count rather than an error."""
+    words = set(re.findall(r"\w+", sql.lower()))
+    if "results" not in words:
+        return
+    in_some = {"reply", *(column.stored_as for run in runs for column in run.manifest.columns)}
+    for run in (run for run in runs if has_view(run, "results")):
+        manifest, where = run.manifest, "of a passing row"
+        dropped = set(manifest.only_in_failing_rows)
+        if not manifest.keeps("failures"):
+            dropped, where = in_some - {column.stored_as for column in manifest.columns}, "at all"
+        if named_here := sorted(name for name in dropped if name.lower() in words):
+            log.warning(run.lacks(f"`{named_here[0]}` {where}"))
+            return
 
 
 def _possible_tables(sql: str) -> set[str]:
