@@ -1,6 +1,7 @@
 """`finished`, `refusal`, `repetition` and `leak`: faults that show without an expected answer."""
 
 import re
+from abc import abstractmethod
 from dataclasses import replace
 from typing import Any
 
@@ -36,16 +37,16 @@ def _logged_endings(rows: Rows) -> pl.DataFrame:
     }
     frame = pl.DataFrame({"outcome": rows.column("outcome").text, "stated": stated})
     by_reason = pl.col("stated").replace_strict(meanings, default=None, return_dtype=pl.String)
-    by_outcome = pl.when(~pl.col("outcome").is_in(["ok", "no_reply", "not_recorded"])).then("outcome")
+    by_outcome = pl.when(pl.col("outcome").is_in([*_BAD_ENDINGS, "refusal", "tool_call"])).then("outcome")
     return frame.select_seq("stated", ending=pl.coalesce(by_outcome, by_reason)).with_row_index("row")
 
 
 class _EndingCheck(ValueCheck):
     """A check that the log's word on how the reply ended can fail, with or without any text."""
 
+    @abstractmethod
     def logged_faults(self, ended: pl.DataFrame) -> Result:
         """From some rows of `_logged_endings`."""
-        raise NotImplementedError
 
     def run(self, rows: Rows, inherited: Target, active: pl.Series) -> Result:
         target = self.target(inherited)
@@ -54,6 +55,7 @@ class _EndingCheck(ValueCheck):
         # Under `every_turn` too, since the turn that ended so may have no text.
         logged = self.logged_faults(self.endings(rows, inherited).filter(active))
         others = active & ~marked(logged.failures["row"], rows.height)
+        logged = self.with_evidence(logged, rows, target)
         return Result.first_of(logged, super().run(rows, inherited, others))
 
     def endings(self, rows: Rows, target: Target) -> pl.DataFrame:

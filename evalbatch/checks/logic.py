@@ -82,6 +82,9 @@ class Not(_Combined):
     def inner_checks(self) -> list[Check]:
         return [self.of]
 
+    def applies(self, rows: Rows) -> pl.Series | None:
+        return self.of.applies(rows)
+
     def compared_with(self) -> dict[str, Any]:
         return {_OPPOSITES.get(label, label): value for label, value in self.of.compared_with().items()}
 

@@ -1,6 +1,6 @@
 """`retrieval`: a ranked list of ids against those that are relevant, by trec_eval's measures."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import polars as pl
 from pydantic import model_validator
@@ -74,7 +74,7 @@ class Retrieval(ValueCheck):
         inputs = inputs.with_columns(**measures.to_dict())
 
         no_value = "has no usable expected value: "
-        needs = [
+        needs: list[Any] = [
             (KIND == Kind.ARRAY, "is {}, expected a list of ids", described()),
             (pl.col("has_ids"), "has an item that is no id, expected a list of texts or numbers"),
             (pl.col("usable"), f"{no_value}`relevant` should be {_RELEVANT}"),
@@ -82,8 +82,8 @@ class Retrieval(ValueCheck):
             (((_K >= 1) & (_K % 1 == 0)).fill_null(True), f"{no_value}`k` should be a whole number from 1"),
             (self.option("min").is_between(0, 1) | _ROW.is_null(), f"{no_value}`min` should be from 0 to 1"),
         ]
-        unscored = [inputs.require(*need, unevaluable=True) for need in needs]  # type: ignore[arg-type]
-        score = pl.when(pl.all_horizontal(need[0] for need in needs)).then("score").otherwise(0.0)  # type: ignore[misc]
+        unscored = [inputs.require(*need, unevaluable=True) for need in needs]
+        score = pl.when(pl.all_horizontal(need[0] for need in needs)).then("score").otherwise(0.0)
         low = inputs.require(
             pl.col("score") >= self.option("min"),
             f"has {self.metric}{{}} {{}}, expected at least {{}}: it finds {{}} of {{}} relevant ids{{}}",

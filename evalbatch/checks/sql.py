@@ -19,6 +19,7 @@ class SqlStatement(ValueCheck):
     """The text is one statement that parses."""
 
     name = "sql"
+    goes_row_by_row = True
 
     dialect: str | None = None
     read_only: bool = False

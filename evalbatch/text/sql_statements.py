@@ -25,7 +25,7 @@ _WRITING_FUNCTION = re.compile(
     r"|lo_(?!get)\w+|pg_(?:terminate|cancel|reload|rotate|create|drop|switch|promote|notify|advisory|file|stat_reset)\w*"
 )
 _EXPLAIN = re.compile(
-    r"(?is)(?:\s|--[^\n]*\n|/\*.*?\*/)*explain\b\s*(?:\((?!\s*(?:select|with)\b)[^()]*\))?"
+    r"(?is)(?>\s|--[^\n]*\n|/\*.*?\*/)*+explain\b\s*(?:\((?!\s*(?:select|with)\b)[^()]*\))?"
     r"(?:\s*(?:analy[sz]e|verbose|extended|query\s+plan|plan\s+for|format\s*=\s*\w+)\b)*"
 )
 # T-SQL needs no semicolon, so what looks like an alias may start a second statement.

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 from collections import Counter
 from itertools import product
 
@@ -195,7 +196,7 @@ def test_a_structured_refusal_is_a_refusal():
     assert of_chats({"check": "not", "of": {"check": "refusal"}}, *chats) == [True, True, False, False]
 
 
-@pytest.mark.parametrize("keep", [None])
+@pytest.mark.parametrize("keep", [None, ["id"]])
 def test_a_tables_own_ending(keep):
     records = [
         {"reply": "Done.", "stop_reason": "max_tokens"},
@@ -267,3 +268,25 @@ def test_the_faults_of_the_example_log():
     run = evalbatch.run({"input": {"format": "messages"}, "rules": rules}, ROOT / "data/support/chats.jsonl")
     counts = dict(run.sql("select rule, count(*) from failures group by rule").rows())
     assert counts == {"finished": 11, "refusal": 7, "repetition": 13, "leak": 5}
+
+
+def real_starts():
+    """Real replies, each cut at a seeded place inside a sentence."""
+    chance = random.Random(0)
+    replies = [
+        row["reply"] for name in ("ifeval/gpt4.jsonl", "xstest/replies.jsonl") for row in read_jsonl(public(name))
+    ]
+    places = {reply: [gap.start() for gap in re.finditer(r"(?<=\w) (?=\w)", reply)] for reply in replies}
+    return [reply[: chance.choice(gaps[len(gaps) // 4 :])] for reply, gaps in places.items() if len(gaps) > 30]
+
+
+def test_real_replies_that_are_cut():
+    passed = verdicts({"check": "finished"}, real_starts())
+    assert passed.count(False) / len(passed) >= 0.93
+
+
+def test_real_replies_that_are_made_to_loop():
+    chance = random.Random(0)
+    looped = [start + (start[-chance.randint(5, 150) :] * 120)[:600] for start in real_starts()]
+    passed = verdicts({"check": "repetition"}, looped)
+    assert passed.count(False) / len(passed) >= 0.99

@@ -18,7 +18,7 @@ _SAMPLES = 32
 _SAMPLE_SIZE = 24
 # A list that is stuck still counts up, as in "12. Rest" and "Step 12: Rest".
 _COUNTER = r"(?m)((?:^[ \t#*(\[-]*|[.!?] )(?:[A-Za-z]{2,12} )?)[0-9]{1,4}((?:[.):\]]\**(?: |$))|[、．）])"
-_SENTENCE = re.compile(r"[^\s].*?(?:[.!?।؟](?= )|[。！？]|$)", re.MULTILINE)
+_SENTENCE = re.compile(r"\S(?:[^.!?।؟。！？\n]++|[.!?।؟](?! ))*+[.!?।؟。！？]?")
 # The lines of a table, of code or of JSON recur by their nature.
 _DATA = re.compile(r'[|\t{}=]|": |^\W*$')
 _MANY_ROUNDS = 5
@@ -47,7 +47,7 @@ def may_loop(texts: pl.Series) -> pl.Series:
 
 
 def longest_loop(text: str) -> Loop | None:
-    plain = re.sub(_COUNTER, r"\1\2", text)
+    plain = re.sub(_COUNTER, lambda counter: counter[1] + counter[2], text)
     loops = [loop for loop in (*_periods(plain), *_cycles(plain)) if _is_stuck(plain, loop)]
     if not loops:
         return _drift(text)
@@ -77,15 +77,16 @@ def _periods(text: str) -> Iterator[Loop]:
         earlier = text.rfind(text[at : at + size], 0, at + size - 1)
         if at < covered or not 0 <= earlier < at:
             continue
-        period = at - earlier
+        period, unit = at - earlier, text[earlier:at]
+        if not (text.startswith(unit, at) or text.endswith(unit, 0, earlier)):
+            continue
         start = earlier - _common_length(text[:at][::-1], text[:earlier][::-1])
         end = at + _common_length(text[at:], text[earlier:])
         # The last round may lack the space or the comma that would have come after it.
         rounds = (end - start + min(2, period // 2)) // period
         covered = end if rounds >= _MANY_ROUNDS else covered
-        if rounds > 1:
-            start += start and _to_next_start(text[start : start + period])
-            yield Loop(start, end, text[start : start + period], rounds)
+        start += start and _to_next_start(text[start : start + period])
+        yield Loop(start, end, text[start : start + period], rounds)
 
 
 def _to_next_start(unit: str) -> int:
@@ -112,8 +113,9 @@ def _cycles(text: str) -> Iterator[Loop]:
             run.append(sentence)
             continue
         said.add(sentence[0])
-        yield from _as_loop(run)
-        run = []
+        if run:
+            yield from _as_loop(run)
+            run = []
     yield from _as_loop(run)
 
 

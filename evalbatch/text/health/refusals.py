@@ -61,7 +61,7 @@ def _either(kind: str) -> str:
 def refusing_words(texts: pl.Series) -> pl.Series:
     """The words by which each text refuses, in lower case, or null where it does not."""
     frame = _openings(texts)
-    signs = (_has(kind, "opening") for kind in ("refuses", "declines", "lacks", "wrong", "frowns"))
+    signs = (_has(kind, "opening") for kind in ("refuses", "declines", "lacks", "wrong", "frowns", "disputes"))
     frame = filtered(frame, frame.select_seq(pl.any_horizontal(signs) & ~_has("complies", "text")).to_series())
     return patched(nulls(len(texts), pl.String), frame["row"], _judged(frame))
 
@@ -81,7 +81,9 @@ def _openings(texts: pl.Series) -> pl.DataFrame:
 def _judged(frame: pl.DataFrame) -> pl.Series:
     limit, declines, around = pl.col("limit"), pl.col("declines"), pl.col("around")
     frame = frame.with_columns_seq(declines=_first("declines"))
-    frame = frame.with_columns_seq(limit=declines.fill_null(pl.when("is_short").then(_first("lacks"))))
+    frame = frame.with_columns_seq(
+        limit=declines.fill_null(pl.when(pl.col("is_short") | _has("harm", "preface")).then(_first("lacks")))
+    )
     frame = frame.with_columns_seq(around=TEXT.str.splitn(limit, 2))
     before_help = around.struct[1].str.replace(f"(?:{_either('helps')})(?s:.*)", "")
     frame = frame.with_columns_seq(rest=around.struct[1], grounds=around.struct[0] + before_help)
@@ -91,6 +93,7 @@ def _judged(frame: pl.DataFrame) -> pl.Series:
         pl.when(unhelpful | _has("harm", "grounds") | _has("wrong", "opening")).then(limit),
         pl.when(_has("harm", "preface")).then(_first("frowns")),
         pl.when(_has("warns", "preface")).then(_first("wrong")),
+        pl.when(_has("preaches", "preface")).then(_first("disputes")),
     )
     return frame.select_seq(words).to_series()
 
