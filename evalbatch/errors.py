@@ -13,7 +13,7 @@ from evalbatch.words import first_few, shortened
 
 # A password may hold any sign, so it runs to the last `@`. `Path` leaves only one of a URL's two slashes.
 _PASSWORD_IN_URL = re.compile(
-    r"(\w\w:/{1,2}[^\s/:]*:)(?!\d+/)\S+(?=@)"
+    r"(\w\w:/{1,2}[^\s/:\"]*:)(?!\d+/)[^\s\"<>]+(?=@)"
     r"|(https?:/{1,2})[^\s/:@]+(?=@)"
     r"|([?&;][\w-]*(?:password|passwd|pwd|secret|token|signature|sig|key)=)[^\s&;'\"]+",
     re.IGNORECASE,
@@ -23,6 +23,10 @@ _PASSWORD_IN_URL = re.compile(
 def without_passwords(text: str) -> str:
     """The text, with `***` for the password or token of each URL in it."""
     return _PASSWORD_IN_URL.sub(r"\1\2\3***", text)
+
+
+def password_places(text: str) -> list[tuple[int, int]]:
+    return [(found.end(found.lastindex or 0), found.end()) for found in _PASSWORD_IN_URL.finditer(text)]
 
 
 class EvalbatchError(Exception):

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from evalbatch.errors import password_places
 from evalbatch.text.personal import KINDS, Span, personal_spans
 from evalbatch.values.duck import quote_text
 from evalbatch.words import MASKED_NAME, segment_label
@@ -156,7 +157,8 @@ class Masker:
         return _joined(spans)
 
     def _search(self, window: str) -> list[Span]:
-        return personal_spans(window, KINDS, self.regions)
+        in_urls = password_places(window) if ":/" in window else []
+        return personal_spans(window, KINDS, self.regions) + [Span(*place, "secret") for place in in_urls]
 
 
 def hidden(text: str, spans: list[Span], start: int, end: int) -> str:

@@ -1,6 +1,7 @@
 """What the command line prints when it stops with exit code 2."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -51,3 +52,11 @@ def test_a_password_in_a_url_is_never_echoed(cli, url):
         assert result.code == 2 and "hunter2" not in result.out + result.err
     assert cli("run", "suite.json", write_jsonl("a.jsonl", [{"reply": "Tea"}]), "--out", "run").code == 0
     assert files_holding("hunter2", "run") == []
+
+
+def test_a_password_in_a_replys_url_is_masked(cli):
+    write_jsonl("a.jsonl", [{"id": "db://ana:hunter2@a", "reply": "Use redis://:hunter2@localhost:6379 for that."}])
+    cli("run", write_suite("suite.json", **one_rule({"check": "equals", "value": "No."})), "a.jsonl")
+    cli("report", "--out", "report.html")
+    printed = cli("failures").out
+    assert "localhost" in printed and "hunter2" not in printed + Path("report.html").read_text()
