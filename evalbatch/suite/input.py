@@ -57,7 +57,7 @@ class Input(Options):
     """Where the replies are, and how to read them."""
 
     path: NameList = Field(default_factory=list)
-    format: Format = FormatName("table")
+    format: Format = Field(default_factory=lambda: FormatName("table"))
     id: JsonPath | None = None
     reply: Alternatives | None = None
     case: JsonPath | None = None
