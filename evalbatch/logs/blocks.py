@@ -46,6 +46,7 @@ def as_turns(role: Role, blocks: list[Block]) -> list[Turn]:
     """One turn, or several: a tool's result is a turn of its own, and so is what follows a tool that a provider ran."""
     turns: list[Turn] = []
     turn: Turn | None = None  # the speaker's, while blocks may still join it
+    text: Any
     has_spoken = is_apart = waits = False
     for block in blocks:
         kind = block.type

@@ -1,165 +1,226 @@
 """Entries to Polars columns, once for a batch."""
 
-from collections.abc import Sequence
-from operator import attrgetter
+from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import Any
 
 import polars as pl
 import pyarrow
+from msgspec.structs import astuple
 
 from evalbatch.logs.conversation import request_turns
-from evalbatch.logs.entry import TOKENS, Entry, ToolCall, Turn, calls_in, link_results, outcome_and_reply, reply_place
+from evalbatch.logs.entry import TOKENS, Entry, Source, Turn, calls_in, link_results, outcome_and_reply, reply_place
 from evalbatch.logs.log_format import Wanted
 from evalbatch.logs.parsed import as_text, unquoted
 from evalbatch.sources.files.pieces import ORIGIN
 from evalbatch.sources.table import object_columns
 from evalbatch.values import exact
 from evalbatch.values.column import PACKED, Kind, Values
-from evalbatch.values.series import masked, nulls
+from evalbatch.values.series import masked, nulls, repeated
 from evalbatch.values.top_level import Selection
 
 _TIME = pl.Datetime("us", "UTC")
-# Turns become columns while they are still in the processor's cache.
-_TURNS_AT_A_TIME = 2000
+# The fields of an entry that hold most of its size, and become columns at once.
+_LARGE = ("answer", "request", "conversation", "own")
 
 
-def _column(entries: Sequence[Entry], name: str, dtype: Any = pl.String) -> pl.Series:
-    values = list(map(attrgetter(name), entries))
-    if values.count(None) == len(values):
-        return nulls(len(values), dtype).alias(name)
-    try:
-        return pl.Series(name, values, dtype)
-    except TypeError:  # an id or a model may be any JSON value
-        return pl.Series(name, [as_text(int(each) if _is_whole(each) else each) for each in values], dtype)
+class EntryColumns:
+    """Takes a batch's entries a few at a time, so that none need outlive its stay in the processor's cache."""
 
+    def __init__(self, wanted: Wanted) -> None:
+        self.wanted, self.height = wanted, 0
+        self._fields: dict[str, list[tuple[Any, ...]]] = {name: [] for name in Entry.__struct_fields__}
+        self._outcomes: list[str] = []
+        self._replies = [pl.Series(dtype=pl.String)]
+        self._own: list[str] = []
+        self._calls, self._turns = _Calls(wanted), _Turns(wanted)
+        self._prompts: list[str | None] = []
+        self._is_whole: list[bool] = []  # whether a row is a conversation, and not one model call
 
-def _is_whole(value: Any) -> bool:
-    return type(value) is float and value.is_integer()
+    def add(self, entries: Sequence[Entry]) -> None:
+        if not entries:
+            return
+        outcomes, replies = zip(*map(outcome_and_reply, entries), strict=True)
+        self._outcomes += outcomes
+        self._replies.append(pl.Series(replies, dtype=pl.String))
+        fields = dict(zip(self._fields, zip(*map(astuple, entries), strict=True), strict=True))
+        for name, values in fields.items():
+            if name not in _LARGE:
+                self._fields[name].append(values)
+        if self._own or any(fields["own"]):
+            self._own += ["{}"] * (self.height - len(self._own)) + [exact.dump(own or {}) for own in fields["own"]]
+        self.height += len(entries)
+        answers = fields["answer"]
+        if self.wanted.requests:
+            conversations = list(map(self._conversation, entries, outcomes))
+            self._turns.add(conversations)
+            is_whole = self._is_whole[-len(entries) :]
+            answers = tuple(None if whole else answer for answer, whole in zip(answers, is_whole, strict=True))
+        self._calls.add_answers(answers)
 
-
-def standard_columns(entries: Sequence[Entry], wanted: Wanted) -> tuple[pl.DataFrame, dict[str, pl.Series]]:
-    """Where each row comes from, and the columns that every format gives. Those of a conversation come if wanted."""
-    results = list(map(outcome_and_reply, entries))
-    outcome = pl.Series([outcome for outcome, _ in results], dtype=pl.String)
-    start, end = (_column(entries, name, pl.Int64) for name in ("start", "end"))
-    origin = pl.DataFrame([_column(entries, "source.label"), _column(entries, "line", pl.Int64)])
-    is_unreadable = outcome == "unreadable"
-    for name in ("problem", "raw"):
-        texts = _column(entries, name) if is_unreadable.any() else nulls(len(entries), pl.String)
-        origin = origin.with_columns(masked(texts, is_unreadable).alias(name))
-    origin.columns = ORIGIN.names()
-    columns = {
-        "id": _column(entries, "id"),
-        "reply": pl.Series([reply for _, reply in results], dtype=pl.String),
-        "outcome": outcome,
-        **_conversation_columns(entries, outcome.to_list() if wanted.requests else [], wanted),
-        "model": _column(entries, "model"),
-        "finish_reason": _column(entries, "finish_reason"),
-        **{name: _column(entries, name, pl.Int64) for name in TOKENS},
-        "latency_ms": _column(entries, "latency_ms", pl.Float64).fill_null((end - start) / 1000),
-        "timestamp": start.cast(_TIME),
-        "day": (start.fill_null(_column(entries, "day", pl.Int64)) if start.has_nulls() else start)
-        .cast(_TIME)
-        .dt.date(),
-    }
-    if (traces := _column(entries, "trace_id")).null_count() < len(entries):
-        columns["trace_id"] = traces
-    if wanted.group_by:
-        columns["model_calls"] = _column(entries, "model_calls", pl.Int64)
-    if wanted.tools:
-        columns["tools"] = Values.from_python(unquoted(entry.tools) or None for entry in entries).pack()
-    return origin, columns
-
-
-def _conversation_columns(entries: Sequence[Entry], outcomes: list[str], wanted: Wanted) -> dict[str, pl.Series]:
-    if not wanted.requests:
-        return {"tool_calls": _calls_of([entry.answer for entry in entries], wanted)}
-    conversations, prompts, last_roles, knows_calls = [], [], [], []
-    for entry, outcome in zip(entries, outcomes, strict=True):
+    def _conversation(self, entry: Entry, outcome: str) -> list[Turn] | None:
         turns = entry.answer if entry.conversation is None and entry.kind == "transcript" else entry.conversation
-        if is_whole := turns is not None:
-            before_reply = turns[: reply_place(turns)]  # type: ignore[index, arg-type]
+        self._is_whole.append(turns is not None)
+        if turns is not None:
+            before_reply = turns[: reply_place(turns)]
         else:
-            before_reply = request_turns(entry, wanted) or []
+            before_reply = request_turns(entry, self.wanted) or []
             # A part alone would let a rule pass on turns that it never saw.
             if before_reply and outcome not in ("not_recorded", "unreadable"):
                 turns = before_reply if outcome == "error" else before_reply + (entry.answer or [Turn("assistant")])
-        conversations.append(turns)
-        prompts.append(_last_user_text(before_reply))
-        last_roles.append(turns[-1].role if turns else None)
-        knows_calls.append(is_whole)
-    messages, calls = _as_lists(conversations, wanted)
-    if not all(knows_calls):  # a model call has the calls of its own answer, and not those of its request
-        of_answers = _calls_of([entry.answer for entry in entries], wanted)
-        calls = calls.zip_with(pl.Series(knows_calls), of_answers) if any(knows_calls) else of_answers
-    columns = {"messages": messages, "tool_calls": calls}
-    if wanted.group_by:
-        for name, series in columns.items():
-            columns[name] = masked(series, pl.Series([name not in each.unknown for each in entries], dtype=pl.Boolean))
-    return columns | {
-        "prompt": pl.Series(prompts, dtype=pl.String),
-        "last_role": pl.Series(last_roles, dtype=pl.String),
-    }
+        asked = (turn.content for turn in reversed(before_reply) if turn.role == "user" and turn.content is not None)
+        self._prompts.append(next(asked, None))
+        return turns
+
+    def values(self, name: str) -> list[Any]:
+        return list(chain.from_iterable(self._fields[name]))
+
+    def column(self, name: str, dtype: Any = pl.String) -> pl.Series:
+        if all(part[0] is None and part.count(None) == len(part) for part in self._fields[name]):
+            return nulls(self.height, dtype)
+        try:
+            return pl.Series(self.values(name), dtype=dtype)
+        except TypeError:  # an id or a model may be any JSON value
+            whole = (int(each) if type(each) is float and each.is_integer() else each for each in self.values(name))
+            return pl.Series(map(as_text, whole), dtype=dtype)
+
+    def sources(self) -> list[Source]:
+        """Those of the entries, each once."""
+        parts = (part[:1] if part.count(part[0]) == len(part) else part for part in self._fields["source"])
+        return list({source.label: source for part in parts for source in part}.values())
+
+    def standard(self) -> tuple[pl.DataFrame, dict[str, pl.Series]]:
+        """Where each row comes from, and the columns that every format gives."""
+        outcome, column = pl.Series(self._outcomes, dtype=pl.String), self.column
+        if len(sources := self.sources()) == 1:
+            files = repeated(sources[0].label, self.height)
+        else:
+            files = pl.Series([source.label for source in self.values("source")], dtype=pl.String)
+        faults = [masked(column(name), outcome == "unreadable") for name in ("problem", "raw")]
+        origin = pl.DataFrame(dict(zip(ORIGIN, [files, column("line", pl.Int64), *faults], strict=True)))
+        start, end = column("start", pl.Int64), column("end", pl.Int64)
+        columns = {
+            "id": column("id"),
+            "reply": pl.concat(self._replies, rechunk=True),
+            "outcome": outcome,
+            **self._conversation_columns(),
+            "model": column("model"),
+            "finish_reason": column("finish_reason"),
+            **{name: column(name, pl.Int64) for name in TOKENS},
+            "latency_ms": column("latency_ms", pl.Float64).fill_null((end - start) / 1000),
+            "timestamp": start.cast(_TIME),
+            "day": start.fill_null(column("day", pl.Int64)).cast(pl.Datetime("us")).cast(pl.Date),
+        }
+        if (traces := column("trace_id")).null_count() < self.height:
+            columns["trace_id"] = traces
+        if self.wanted.group_by:
+            columns["model_calls"] = column("model_calls", pl.Int64)
+        if self.wanted.tools:
+            columns["tools"] = Values.from_python(unquoted(tools) or None for tools in self.values("tools")).pack()
+        return origin, columns
+
+    def _conversation_columns(self) -> dict[str, pl.Series]:
+        of_answers = _in_lists(*self._calls.finish())
+        if not self.wanted.requests:
+            return {"tool_calls": of_answers}
+        messages, calls, last_roles = self._turns.finish()
+        # A model call has the calls of its own answer, and not those of its request.
+        if not all(self._is_whole):
+            calls = calls.zip_with(pl.Series(self._is_whole), of_answers) if any(self._is_whole) else of_answers
+        columns = {"messages": messages, "tool_calls": calls}
+        if any(unknown := self.values("unknown")):
+            columns = {
+                name: masked(columns[name], pl.Series([name not in each for each in unknown])) for name in columns
+            }
+        return columns | {"prompt": pl.Series(self._prompts, dtype=pl.String), "last_role": last_roles}
+
+    def own(self, origin: pl.DataFrame, selection: Selection | None) -> dict[str, pl.Series]:
+        """The keys that the reader kept of each record."""
+        if not self._own:
+            return {}
+        columns = object_columns(origin, pl.Series(self._own), selection).columns
+        if any(source.has_cells for source in self.sources()):
+            has_cells = pl.Series([source.has_cells for source in self.values("source")])
+            for name in [name for name, series in columns.items() if series.dtype == PACKED]:
+                values = Values.of(columns[name])
+                rows = (has_cells & values.is_kind(Kind.STRING)).arg_true()
+                columns[name] = values.patched(rows, Values.all_of(Kind.CELL, values.text.gather(rows))).pack()
+        return columns
 
 
-def _last_user_text(turns: list[Turn]) -> str | None:
-    for turn in reversed(turns):
-        if turn.role == "user" and turn.content is not None:
-            return turn.content
-    return None
+class _Calls:
+    """A list of tool calls for each of some turns or answers."""
+
+    def __init__(self, wanted: Wanted) -> None:
+        self._tool_error = wanted.tool_error
+        self._counts: list[int] = []
+        self._names: list[str] = []
+        self._arguments: list[str] = []
+        self._failed: list[bool | None] = []
+        self._results: list[str | None] = []
+
+    def add_answers(self, answers: Sequence[list[Turn] | None]) -> None:
+        for answer in answers:
+            if answer and len(answer) > 1:
+                link_results(answer)
+        self.add([calls_in(each) if each and (len(each) > 1 or each[0].tool_calls) else None for each in answers])
+
+    def add(self, lists: Sequence[Any]) -> None:
+        self._counts += [len(calls) if calls else 0 for calls in lists]
+        calls = list(chain.from_iterable(filter(None, lists)))
+        self._names += [call.function.name for call in calls]
+        self._arguments += [call.function.arguments for call in calls]
+        self._failed += [call.failed if call.result is None else call.failed or call.result.failed for call in calls]
+        if self._tool_error:
+            self._results += [call.result and call.result.content for call in calls]
+
+    def finish(self) -> tuple[pl.Series, pl.Series]:
+        """All the calls, and the bounds of the lists."""
+        failed = pl.Series("failed", self._failed, pl.Boolean)
+        if self._tool_error:
+            failed |= pl.Series(self._results, dtype=pl.String).str.contains(self._tool_error).fill_null(False)
+        texts = [pl.Series("name", self._names, pl.String), pl.Series("arguments", self._arguments, pl.String)]
+        return pl.DataFrame([*texts, failed]).to_struct(), _bounds(pl.Series(self._counts, dtype=pl.Int64))
 
 
-def _calls_of(answers: list[list[Turn] | None], wanted: Wanted) -> pl.Series:
-    for answer in answers:
-        if answer and len(answer) > 1:
-            link_results(answer)
-    lists = [calls_in(each) if each and (len(each) > 1 or each[0].tool_calls) else () for each in answers]
-    calls = _flat_calls([call for calls in lists for call in calls], wanted)
-    return _in_lists(calls.to_struct(), _bounds(pl.Series(map(len, lists), dtype=pl.Int64)))
+class _Turns:
+    """A conversation for each row, or None."""
 
+    def __init__(self, wanted: Wanted) -> None:
+        self._lengths: list[int | None] = []
+        self._roles: list[str] = []
+        self._texts = [pl.Series(dtype=pl.String)]
+        self._calls = _Calls(wanted)
 
-def _as_lists(conversations: list[list[Turn] | None], wanted: Wanted) -> tuple[pl.Series, pl.Series]:
-    """The columns `messages` and `tool_calls`."""
-    turn_frames, call_frames = [], []
-    waiting: list[Turn] = []
-    for number, conversation in enumerate([*conversations, None]):
-        if conversation:
-            link_results(conversation)
-            waiting += conversation
-        if len(waiting) >= _TURNS_AT_A_TIME or number == len(conversations):
-            lists = [turn.tool_calls or () for turn in waiting]
-            roles = pl.Series("role", [turn.role for turn in waiting], pl.String)
-            texts = pl.Series("text", [turn.content for turn in waiting], pl.String)
-            turn_frames.append(pl.DataFrame([roles, texts, pl.Series("calls", list(map(len, lists)), pl.Int64)]))
-            call_frames.append(_flat_calls([call for calls in lists for call in calls], wanted))
-            waiting = []
-    turns, calls = pl.concat(turn_frames, rechunk=True), pl.concat(call_frames, rechunk=True).to_struct()
-    lengths = pl.Series([None if each is None else len(each) for each in conversations], dtype=pl.Int64)
-    known, turn_bounds, call_bounds = lengths.is_not_null(), _bounds(lengths.fill_null(0)), _bounds(turns["calls"])
-    messages = turns.drop("calls").with_columns(tool_calls=_in_lists(calls, call_bounds)).to_struct()
+    def add(self, conversations: Iterable[list[Turn] | None]) -> None:
+        turns: list[Turn] = []
+        for conversation in conversations:
+            self._lengths.append(None if conversation is None else len(conversation))
+            if conversation:
+                link_results(conversation)
+                turns += conversation
+        self._roles += [turn.role for turn in turns]
+        self._texts.append(pl.Series([turn.content for turn in turns], dtype=pl.String))
+        self._calls.add([turn.tool_calls for turn in turns])
 
-    # A tool's result shows that there was a call. If none was read, it is in a form that is not known.
-    has_results = _bounds((turns["role"] == "tool").cast(pl.Int64)).gather(turn_bounds).diff()[1:] > 0
-    calls_are_known = known & ((call_bounds.gather(turn_bounds).diff()[1:] > 0) | ~has_results)
-    # The calls of a conversation are those of the assistant's turns, cut at other places.
-    is_assistant = turns["role"] == "assistant"
-    if (~is_assistant & (turns["calls"] > 0)).any():
-        calls = calls.filter(
-            pl.select(pl.lit(is_assistant).repeat_by(turns["calls"]).explode().drop_nulls()).to_series()
-        )
-    all_calls = _in_lists(calls, _bounds(turns["calls"] * is_assistant).gather(turn_bounds))
-    return masked(_in_lists(messages, turn_bounds), known), masked(all_calls, calls_are_known)
+    def finish(self) -> tuple[pl.Series, pl.Series, pl.Series]:
+        """The columns `messages`, `tool_calls` and `last_role`."""
+        roles, lengths = pl.Series(self._roles, dtype=pl.String), pl.Series(self._lengths, dtype=pl.Int64)
+        calls, call_bounds = self._calls.finish()
+        known, bounds = lengths.is_not_null(), _bounds(lengths.fill_null(0))
+        texts = pl.concat(self._texts, rechunk=True)
+        turns = pl.DataFrame({"role": roles, "text": texts, "tool_calls": _in_lists(calls, call_bounds)}).to_struct()
 
-
-def _flat_calls(calls: list[ToolCall], wanted: Wanted) -> pl.DataFrame:
-    names = pl.Series("name", [call.function.name for call in calls], pl.String)
-    arguments = pl.Series("arguments", [call.function.arguments for call in calls], pl.String)
-    flags = [call.failed if call.result is None else call.failed or call.result.failed for call in calls]
-    failed = pl.Series("failed", flags, pl.Boolean)
-    if wanted.tool_error:
-        results = pl.Series([call.result and call.result.content for call in calls], dtype=pl.String)
-        failed |= results.str.contains(wanted.tool_error).fill_null(False)
-    return pl.DataFrame([names, arguments, failed])
+        # A tool's result shows that there was a call. If none was read, it is in a form that is not known.
+        has_results = _bounds((roles == "tool").cast(pl.Int64)).gather(bounds).diff()[1:] > 0
+        calls_are_known = known & ((call_bounds.gather(bounds).diff()[1:] > 0) | ~has_results)
+        # The calls of a conversation are those of the assistant's turns, cut at other places.
+        counts, is_assistant = call_bounds.diff()[1:], roles == "assistant"
+        if (~is_assistant & (counts > 0)).any():
+            calls = calls.filter(is_assistant.repeat_by(counts).explode().drop_nulls())
+        all_calls = _in_lists(calls, _bounds(counts * is_assistant).gather(bounds))
+        last_roles = roles.gather(masked(bounds[1:] - 1, lengths.fill_null(0) > 0))
+        return masked(_in_lists(turns, bounds), known), masked(all_calls, calls_are_known), last_roles
 
 
 def _bounds(lengths: pl.Series) -> pl.Series:
@@ -171,18 +232,3 @@ def _in_lists(items: pl.Series, bounds: pl.Series) -> pl.Series:
     """The items, cut into lists without a copy. Polars builds nested columns from Python far more slowly."""
     values = items.to_arrow(compat_level=pl.CompatLevel.newest())
     return pl.Series(pyarrow.LargeListArray.from_arrays(bounds.to_arrow(), values))
-
-
-def own_columns(entries: Sequence[Entry], origin: pl.DataFrame, selection: Selection | None) -> dict[str, pl.Series]:
-    """The keys that the reader kept of each record."""
-    if not any(entry.own for entry in entries):
-        return {}
-    texts = pl.Series([exact.dump(entry.own or {}) for entry in entries], dtype=pl.String)
-    columns = object_columns(origin, texts, selection).columns
-    if (has_cells := _column(entries, "source.has_cells", pl.Boolean)).any():
-        for name, series in columns.items():
-            if series.dtype == PACKED:
-                values = Values.of(series)
-                rows = (has_cells & values.is_kind(Kind.STRING)).arg_true()
-                columns[name] = values.patched(rows, Values.all_of(Kind.CELL, values.text.gather(rows))).pack()
-    return columns

@@ -1,7 +1,6 @@
 """Reads a span by each convention for its attributes: GenAI, its indexed form, OpenInference, MLflow and others."""
 
 import re
-from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -88,10 +87,10 @@ def read_span(entry: Entry, span: Attributes, wanted: Wanted) -> Entry:
     if span.get("error.type"):
         entry.failed = True
     if kind in _TOOLS or (not keys.kind and "gen_ai.tool.name" in span):
-        return _tool(entry, span)
+        return _tool(entry, span, wanted)
     if kind in _OTHER_WORK:
         entry.kind = "other"
-        entry.request = span.get("gen_ai.input.messages") or pick(span, *_INPUTS) if wanted.group_by else None
+        entry.request = pick(span, "gen_ai.input.messages", *_INPUTS) if wanted.group_by else None
         return entry
     entry.model = span.get(keys.model)
     if keys.finish:
@@ -124,13 +123,14 @@ def read_span(entry: Entry, span: Attributes, wanted: Wanted) -> Entry:
     return entry
 
 
-def _tool(entry: Entry, span: Attributes) -> Entry:
+def _tool(entry: Entry, span: Attributes, wanted: Wanted) -> Entry:
     name = pick(span, *_TOOL_NAMES) or str(span.get("name", "")).removeprefix("execute_tool ")
     # Google's Agent Development Kit sums up parallel calls in a span of their own.
     entry.kind = "other" if name == "(merged tools)" else "tool"
-    entry.answer = tool_run(name, pick(span, *_TOOL_IDS), pick(span, *_TOOL_ARGUMENTS))
-    result, failed = read_result(pick(span, *_TOOL_RESULTS))
-    entry.output, entry.failed = result or entry.output, entry.failed or failed
+    if wanted.group_by:
+        entry.answer = tool_run(name, pick(span, *_TOOL_IDS), pick(span, *_TOOL_ARGUMENTS))
+        result, failed = read_result(pick(span, *_TOOL_RESULTS))
+        entry.output, entry.failed = result or entry.output, entry.failed or failed
     return entry
 
 
@@ -151,9 +151,11 @@ def _prefer_the_body(entry: Entry, text: str) -> None:
 
 def _listed_answer(span: Attributes) -> list[Turn] | None:
     if (listed := span.get("gen_ai.output.messages")) is not None:
-        with suppress(NotUnderstood):
+        try:
             if len(turns := read_messages(listed)) == 1 and turns[0].role == "assistant":
                 return turns
+        except NotUnderstood:
+            pass  # a reply need not state its role
         messages = as_list(unquoted(listed))
         # Several replies are choices, of which the first counts. Among other roles, they are an agent's turns.
         if 0 < sum(role_named(unwrapped(each)[0]) == "assistant" for each in messages) < len(messages):

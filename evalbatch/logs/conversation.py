@@ -82,8 +82,8 @@ def _add_totals(row: Entry, members: list[Entry], calls: list[Entry]) -> None:
     row.start = min(starts, default=None)
     if ends or len(starts) > 1:
         row.end = max(ends + starts)
-    elif len(members) == 1:
-        row.latency_ms = members[0].latency_ms
+    elif calls and all(entry.latency_ms is not None for entry in calls):
+        row.latency_ms = sum(entry.latency_ms or 0 for entry in members)
     row.trace_id = _first(entry.trace_id for entry in members)
     row.day = _first(entry.day for entry in members)
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from operator import attrgetter
 
 from evalbatch.logs.conversation import as_one_conversation
 from evalbatch.logs.entry import Entry, calls_in, fill_in, last_message
@@ -10,6 +11,7 @@ from evalbatch.logs.log_format import Wanted
 
 # Deeper than any real trace, and a bound where parents form a ring.
 MAX_NESTING = 200
+NOT_ROWS = ("other", "tool")
 _NO_START = "the record is the end of a run whose start is not in the input, so what ran is not known"
 
 
@@ -26,11 +28,11 @@ def as_rows(entries: list[Entry], wanted: Wanted) -> Rows:
     """The entries must be in the input's order, and hold all that belong with any of them."""
     damage = [entry for entry in entries if entry.kind == "damage"] if wanted.group_by else []
     records = len(entries) - len(damage)
-    if any(entry.span for entry in entries):
+    if any(map(attrgetter("span"), entries)):
         entries = _without_wrappers(_without_repeats(entries))
     if wanted.group_by:
         return _grouped(entries, wanted, records)
-    rows = [entry for entry in entries if entry.kind not in ("other", "tool")]
+    rows = [entry for entry in entries if entry.kind not in NOT_ROWS]
     return Rows(rows, records - len(entries), len(entries) - len(rows))
 
 
@@ -85,7 +87,7 @@ def _without_wrappers(entries: list[Entry]) -> list[Entry]:
 
 def _calls_around(entry: Entry, by_span: dict[str, Entry]) -> list[Entry]:
     """From the inside out. A call inside a tool is the tool's own, whatever the tool's span lies in."""
-    around = []
+    around: list[Entry] = []
     for _ in range(MAX_NESTING):
         if (entry := by_span.get(entry.parent)) is None or entry.kind == "tool":  # type: ignore[assignment, arg-type]
             return around

@@ -32,34 +32,52 @@ _CALLING_ROLES = ("function_call", "tool_call")
 _NAMES: dict[Role, tuple[str, ...]] = {
     "system": ("system", "developer"),
     "user": ("user", "human", "customer", "prompter"),
-    "assistant": ("assistant", "ai", "model", "agent", "gpt", "chatgpt", "bot", "chatbot", *_CALLING_ROLES),
+    "assistant": (
+        "assistant",
+        "ai",
+        "model",
+        "agent",
+        "gpt",
+        "chatgpt",
+        "claude",
+        "gemini",
+        "bot",
+        "chatbot",
+        *_CALLING_ROLES,
+    ),
     "tool": ("tool", "function", "observation", "ipython", "tool_result", "tool_response", "function_response"),
 }
 _ROLES = {name: role for role, names in _NAMES.items() for name in names}
 ROLE_KEYS = ("role", "from", "speaker", "sender", "author")
 CONTENT_KEYS = ("content", "parts", "text", "value", "message", "contents", "blocks")
 STOP_KEYS = ("finish_reason", "stop_reason", "stopReason", "finishReason", "done_reason")
-_CALL_KEYS = (
+CALL_KEYS = (
     *("tool_calls", "toolCalls", "tool_call", "tool_use", "toolInvocations"),
     *("function_call", "functionCall", "function_calls"),
 )
 # All that `_add_what_is_beside` reads.
-_BESIDE_KEYS = {*_CALL_KEYS, *STOP_KEYS, "invalid_tool_calls", "refusal", "audio", "parts", "status", "phase"}
+_BESIDE_KEYS = {*CALL_KEYS, *STOP_KEYS, "invalid_tool_calls", "refusal", "audio", "parts", "status", "phase"}
 _BESIDE_KEYS |= {"additional_kwargs", "response_metadata", "incomplete_details"}
 _OF_A_RESULT = {*CALL_IDS, "tool_name", "is_error", "isError", "error", "success"} - {"id"}
 # Google's older clients write an ending as its number.
 _NUMBERED_ENDINGS = {"1": "STOP", "2": "MAX_TOKENS", "3": "SAFETY", "4": "RECITATION"}
 
-# A common message may have any key, but only a null under those that another dialect gives a meaning.
-_FOREIGN_KEYS = sorted({*CONTENT_KEYS, *_BESIDE_KEYS, *_OF_A_RESULT} - {*Turn.__struct_fields__, "parts"})
-CommonMessage: Any = msgspec.defstruct(
-    "CommonMessage",
-    [("content", str | list[Block] | None, None), ("parts", list[Block] | None, None)]
-    + [(key, None, None) for key in _FOREIGN_KEYS],
-    bases=(Turn,),
+
+class CommonMessage(Turn, forbid_unknown_fields=True):
+    """OpenAI's, Anthropic's or OpenTelemetry's, with no other keys. A format may decode straight into it."""
+
+    content: str | list[Block] | None = None  # type: ignore[assignment]
+    parts: list[Block] | None = None
+    annotations: Any = None
+
+
+# A logger may add any key, but only a null under those that another dialect gives a meaning.
+_FOREIGN_KEYS = sorted({*CONTENT_KEYS, *_BESIDE_KEYS, *_OF_A_RESULT} - {*CommonMessage.__struct_fields__})
+_WithOwnKeys: Any = msgspec.defstruct(
+    "WithOwnKeys", [(key, None, None) for key in _FOREIGN_KEYS], bases=(CommonMessage,), forbid_unknown_fields=False
 )
-CommonMessages: Any = list[CommonMessage]
-_decode_common = msgspec.json.Decoder(CommonMessages).decode
+_WITH_OWN_KEYS = list[_WithOwnKeys]
+_decode_common = msgspec.json.Decoder(list[CommonMessage]).decode
 
 
 def common_turns(messages: list[Any]) -> list[Turn]:
@@ -89,13 +107,17 @@ def common_turns(messages: list[Any]) -> list[Turn]:
 def read_messages(messages: Any, roles: Roles = NO_ROLES) -> list[Turn]:
     """From a list of messages, or its JSON text."""
     try:
-        if not roles:
-            is_text = type(messages) is str
-            return common_turns(_decode_common(messages) if is_text else msgspec.convert(messages, CommonMessages))
+        if not roles and type(messages) is str:
+            return common_turns(_decode_common(messages))
     except (msgspec.DecodeError, NotUnderstood, RecursionError):
         pass
     if type(messages := unquoted(messages)) is not list:
         raise NotUnderstood("it is not a list of turns")
+    try:
+        if not roles:
+            return common_turns(msgspec.convert(messages, _WITH_OWN_KEYS))
+    except (msgspec.DecodeError, NotUnderstood, RecursionError):
+        pass
     turns: list[Turn] = []
     for number, message in enumerate(messages, 1):
         try:
@@ -240,7 +262,7 @@ def _add_what_is_beside(turns: list[Turn], message: dict[str, Any], role: Role) 
 
 
 def _calls_beside(message: dict[str, Any]) -> list[ToolCall]:
-    lists = [listed for key in _CALL_KEYS if (listed := message.get(key))]
+    lists = [listed for key in CALL_KEYS if (listed := message.get(key))]
     if message.get("content") is not None and message.get("parts"):
         lists.append([body for meaning, _, body in map(classify, as_list(message["parts"])) if meaning == "call"])
     calls: list[ToolCall] = []

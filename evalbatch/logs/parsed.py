@@ -23,10 +23,10 @@ class NotUnderstood(Exception):
 def dig(value: Any, *steps: str | int) -> Any:
     """`dig(body, "choices", 0)`, or None where there is no such part."""
     for step in steps:
-        if type(step) is str:
+        if isinstance(step, str):
             value = value.get(step) if type(value) is dict else None
         else:
-            value = value[step] if type(value) is list and -len(value) <= step < len(value) else None  # type: ignore[call-overload, operator]
+            value = value[step] if type(value) is list and -len(value) <= step < len(value) else None
     return value
 
 
@@ -66,18 +66,20 @@ def as_time(value: Any) -> int | None:
     if type(value) is str:
         try:
             if not value.isdecimal():
-                moment = datetime.fromisoformat(value.removesuffix(" UTC"))
+                moment = datetime.fromisoformat(value[:-4] if value[-1] == "C" else value)  # as in "... UTC"
                 return (moment - (_EPOCH if moment.tzinfo else _EPOCH_WITHOUT_ZONE)) // _MICROSECOND
             value = int(value)
-        except ValueError:
-            value = float(value) if _EPOCH_TEXT(value) else None
-    elif type(value) is list and [*map(type, value)] == [int, int]:  # JavaScript's seconds and nanoseconds
-        value = value[0] * 10**9 + value[1]
-    if type(value) not in (int, float) or not 0 <= value < 10**20:
-        return None
-    if value >= 10**17:
-        return int(value // 1000)
-    return round(value * (10**6 if value < 10**11 else 1000 if value < 10**14 else 1))  # type: ignore[no-any-return]
+        except (ValueError, IndexError):
+            return as_time(float(value)) if _EPOCH_TEXT(value) else None
+    if type(value) is int or type(value) is float:
+        if value < 100_000_000_000:
+            return round(value * 1_000_000) if value >= 0 else None
+        if value < 10**17:
+            return round(value * 1000 if value < 10**14 else value)
+        return int(value // 1000) if value < 10**20 else None
+    if type(value) is list and [*map(type, value)] == [int, int]:  # JavaScript's seconds and nanoseconds
+        return as_time(value[0] * 10**6 + value[1] // 1000)
+    return None
 
 
 def unquoted(value: Any) -> Any:

@@ -9,10 +9,12 @@ from itertools import count
 from typing import Any, Required, TypedDict
 
 import msgspec
+from msgspec.structs import astuple
 
 from evalbatch.logs.entry import TOKENS, Entry, Source
 from evalbatch.logs.log_format import LogFormat, Record, Wanted
 from evalbatch.logs.parsed import NotUnderstood, as_number, as_text, as_time, dig, pick, unquoted, value_at
+from evalbatch.logs.usage import as_count
 from evalbatch.sources.files.pieces import NOT_UTF8, Columns, Lines, Piece
 from evalbatch.values import exact
 from evalbatch.values.column import Kind, Values
@@ -20,55 +22,80 @@ from evalbatch.values.paths import first_keys, parse_path
 
 # Where a body lacks one of these standard columns, the record's own key of that name gives it.
 _OWN_FACTS = frozenset({"model", "trace_id", "finish_reason", "latency_ms", "timestamp", "day", *TOKENS})
-# So many records that a format's type does not fit show that the others are of another shape too.
-_MOST_MISSES = 50
+# What is parsed becomes columns, and is freed, while it is still in the processor's cache. That halves the time.
+_BYTES_AT_A_TIME = 2**17
+_ROWS_AT_A_TIME = 200
+_MOST_KEYS = 64
 _BLANK = re.compile(r"[\s\x1a]*").fullmatch
 
 _decode = msgspec.json.Decoder().decode
-_decode_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
-def read_entries(pieces: Sequence[Piece], log_format: LogFormat, wanted: Wanted) -> list[Entry]:
-    """At least one for each record, in order."""
+def read_entries(pieces: Sequence[Piece], log_format: LogFormat, wanted: Wanted) -> Iterator[list[Entry]]:
+    """At least one for each record, in order and a few at a time."""
     reader = _Reader(log_format, wanted)
     for piece in pieces:
-        if isinstance(piece, Lines):
-            reader.read_lines(piece)
-        else:
-            reader.read_rows(piece)
-    return reader.entries
+        yield from reader.read_lines(piece) if isinstance(piece, Lines) else reader.read_rows(piece)
 
 
 class _Reader:
     def __init__(self, log_format: LogFormat, wanted: Wanted) -> None:
         self.format, self.wanted = log_format, wanted
         self.entries: list[Entry] = []
-        self.decode_typed = _typed_decoder(log_format, wanted)
-        self.misses = 0
+        self.typed_key = _typed_key(log_format, wanted)
+        self.decode_typed: Callable[[Any], Record] | None = None
+        self.list_key = (
+            wanted.messages or "messages" if log_format.name == "messages" else None
+        )  # for a bare transcript
+        self.keys_seen: dict[str, None] = {}
         self.keeps_own = bool(wanted.every_key or wanted.keys or wanted.paths)
+        self.wants_more = bool(self.keeps_own or wanted.requests or wanted.tools)
 
-    def read_lines(self, piece: Lines) -> None:
+    def taken(self) -> list[Entry]:
+        entries, self.entries = self.entries, []
+        return entries
+
+    def read_lines(self, piece: Lines) -> Iterator[list[Entry]]:
         source = Source(piece.file.label, piece.file.folder_columns, has_cells=False)
-        numbers = count(piece.numbers) if isinstance(piece.numbers, int) else piece.numbers
+        numbers = count(piece.numbers) if isinstance(piece.numbers, int) else iter(piece.numbers)
         read, wanted, add = self.format.read, self.wanted, self.add
-        for number, line in zip(numbers, io.BytesIO(piece.data), strict=False):
-            if self.decode_typed and not piece.problem:
-                try:
-                    # The typed decoder does not look into the text that it skips.
-                    record = self.decode_typed(line if line.isascii() else line.decode())
-                    entries = read(record, wanted)
-                except (ValueError, NotUnderstood, RecursionError):
-                    self.misses += 1
-                    if self.misses > _MOST_MISSES + len(self.entries) // 2:
-                        self.decode_typed = None
-                else:
-                    add(entries, record, source, number, line)
-                    continue
-            record, problem = (None, piece.problem) if piece.problem else _parse(line)
-            if record is not None or problem:
-                add(self.read_record(record, problem), record or {}, source, number, line)
+        stream = io.BytesIO(piece.data)
+        while lines := stream.readlines(_BYTES_AT_A_TIME):
+            decode_typed, misses = None if piece.problem else self.decode_typed, 0
+            for line, number in zip(lines, numbers, strict=False):
+                if decode_typed:
+                    try:
+                        # The typed decoder does not look into the text that it skips.
+                        record = decode_typed(line if line.isascii() else line.decode())
+                        entries = read(record, wanted)
+                    except (ValueError, NotUnderstood, RecursionError):
+                        misses += 1
+                    else:
+                        add(entries, record, source, number, line)
+                        continue
+                parsed, problem = (None, piece.problem) if piece.problem else _parse(line, self.list_key)
+                if parsed is not None or problem:
+                    if self.typed_key in (parsed or ()):
+                        self.keys_seen |= dict.fromkeys(parsed or ())
+                    add(self.read_record(parsed, problem), parsed or {}, source, number, line)
+            self.choose_decoder(fits=not decode_typed or 2 * misses <= len(lines))
+            yield self.taken()
 
-    def read_rows(self, piece: Columns) -> None:
+    def choose_decoder(self, fits: bool) -> None:
+        """The format's type is tried once a record has its key, and for as long as it fits most."""
+        wanted, key = self.wanted, self.typed_key
+        if key is None or key not in self.keys_seen:
+            return
+        if not fits or (wanted.every_key and len(self.keys_seen) > _MOST_KEYS):
+            self.typed_key = self.decode_typed = None
+            return
+        [kind] = self.format.typed.values()
+        needed = {*wanted.keys, *first_keys([*wanted.paths, *wanted.group_by]), *self.format.beside_typed, *_OWN_FACTS}
+        self.decode_typed = _decoder(
+            key, kind, tuple(self.keys_seen if wanted.every_key else sorted(needed)), wanted.every_key
+        )
+
+    def read_rows(self, piece: Columns) -> Iterator[list[Entry]]:
         columns = {name: Values.of(series) for name, series in piece.columns.items()}
         source = Source(piece.file.label, piece.file.folder_columns, any(each.has_cells for each in columns.values()))
         cells = [_as_python(values, name in self.format.nested) for name, values in columns.items()]
@@ -81,6 +108,9 @@ class _Reader:
                 if entry.own is not None and entry.own is not record:
                     entry.own = {key: each for key, each in record.items() if key in self.wanted.keys} | entry.own
             self.add(entries, record, source, number, raw)
+            if len(self.entries) >= _ROWS_AT_A_TIME:
+                yield self.taken()
+        yield self.taken()
 
     def read_record(self, record: Record | None, problem: str | None) -> Sequence[Entry]:
         try:
@@ -91,23 +121,28 @@ class _Reader:
             return [Entry(problem=f"the record is {exact.TOO_DEEP}")]
 
     def add(self, entries: Sequence[Entry], record: Record, source: Source, line: int, raw: bytes | str | None) -> None:
-        wanted = self.wanted
         for entry in entries or [Entry(kind="other", own={})]:
             own = record if entry.own is None else entry.own
             entry.source, entry.line = source, line
             if not _OWN_FACTS.isdisjoint(own):
                 _add_own_facts(entry, own)
-            if wanted.tools:
-                entry.tools = entry.tools or own.get("tools") or _tools_in(unquoted(entry.request))
-            # Only the start of a trace can tell that a user asked, and got no call.
-            if not wanted.requests or (entry.parent and entry.kind in ("other", "tool")):
-                entry.request = None
-            entry.own = self.wanted_of(own, record) if self.keeps_own else None
-            if wanted.group_by:
-                entry.group = _group_of(entry, own, record, wanted.group_by)
+            if self.wants_more:
+                self.keep_what_is_wanted(entry, own, record)
+            else:
+                entry.own = entry.request = entry.tools = None
             self.entries.append(entry)
             if entry.problem or entry.kind == "end":
                 self.keep_text(entry, own if len(entries) > 1 else record if raw is None else raw)
+
+    def keep_what_is_wanted(self, entry: Entry, own: Record, record: Record) -> None:
+        wanted = self.wanted
+        entry.tools = entry.tools or own.get("tools") or _tools_in(unquoted(entry.request)) if wanted.tools else None
+        # Only the start of a trace can tell that a user asked, and got no call.
+        if not wanted.requests or (entry.parent and entry.kind in ("other", "tool")):
+            entry.request = None
+        entry.own = self.wanted_of(own, record) if self.keeps_own else None
+        if wanted.group_by:
+            entry.group = _group_of(entry, own, record, wanted.group_by)
 
     def wanted_of(self, own: Record, record: Record) -> Record:
         wanted = self.wanted
@@ -128,34 +163,34 @@ class _Reader:
                 self.entries.append(Entry(kind="damage", source=entry.source, line=entry.line, group=group))
 
 
-def _typed_decoder(log_format: LogFormat, wanted: Wanted) -> Callable[[Any], Record] | None:
-    if not log_format.typed or wanted.roles:
-        return None
-    [(key, kind)] = log_format.typed.items()
-    key = wanted.messages or key if log_format.name == "messages" else key
-    keys = {*wanted.keys, *first_keys([*wanted.paths, *wanted.group_by])}
-    if key in keys or (wanted.every_key and not log_format.keeps_every_key):
-        return None  # the suite wants it as it was written
-    if not wanted.every_key:
-        return _decoder_of(key, kind, frozenset({*keys, *log_format.beside_typed, *_OWN_FACTS}))
-    decode_one = msgspec.json.Decoder(kind).decode
-
-    def decode_all(line: Any) -> Record:
-        members = _decode_members(line)
-        if key not in members:
-            raise NotUnderstood(key)
-        return {name: decode_one(raw) if name == key else _decode(raw) for name, raw in members.items()}
-
-    return decode_all
+def _typed_key(log_format: LogFormat, wanted: Wanted) -> str | None:
+    """None where the suite wants that key as it was written."""
+    key = next(iter(log_format.typed), None)
+    key = wanted.messages or key if key == "messages" else key
+    is_wanted = key in {*wanted.keys, *first_keys([*wanted.paths, *wanted.group_by])}
+    return None if is_wanted or wanted.roles or (wanted.every_key and not log_format.keeps_every_key) else key
 
 
-@lru_cache(maxsize=16)
-def _decoder_of(key: str, kind: Any, others: frozenset[str]) -> Callable[[Any], Record]:
-    members = {**dict.fromkeys(sorted(others), Any), key: Required[kind]}
-    return msgspec.json.Decoder(TypedDict("Typed", members, total=False)).decode  # type: ignore[operator]
+@lru_cache(maxsize=64)
+def _decoder(key: str, kind: Any, others: tuple[str, ...], refuses_more: bool) -> Callable[[Any], Record]:
+    """Gives a record with `key` as that `kind`, and the `others` as they are."""
+    if not refuses_more:
+        members = {**dict.fromkeys(others, Any), key: Required[kind]}
+        return msgspec.json.Decoder(TypedDict("Typed", members, total=False)).decode  # type: ignore[operator]
+    fields = [
+        (f"key_{place}", kind if name == key else Any, msgspec.field(name=name, default=msgspec.UNSET))
+        for place, name in enumerate(others)
+    ]
+    try:
+        decode = msgspec.json.Decoder(msgspec.defstruct("Typed", fields, forbid_unknown_fields=True)).decode
+    except ValueError:  # a key with a quote or a backslash in it
+        return _decoder(key, kind, (key,), refuses_more)
+    return lambda line: {
+        name: each for name, each in zip(others, astuple(decode(line)), strict=True) if each is not msgspec.UNSET
+    }
 
 
-def _parse(line: bytes) -> tuple[Record | None, str | None]:
+def _parse(line: bytes, list_key: str | None) -> tuple[Record | None, str | None]:
     """The record, or why the line is none. A blank line has neither."""
     try:
         record = _decode(line)
@@ -170,6 +205,8 @@ def _parse(line: bytes) -> tuple[Record | None, str | None]:
             return None, NOT_UTF8
         except exact.NotJson as error:
             return None, f"the line is not JSON: {error}"
+    if list_key and type(record) is list:
+        return {list_key: record}, None
     return (record, None) if type(record) is dict else (None, "the line is JSON, but not an object")
 
 
@@ -184,7 +221,7 @@ def _as_python(values: Values, is_nested: bool) -> list[Any]:
 def _add_own_facts(entry: Entry, own: Record) -> None:
     for name in _OWN_FACTS.intersection(own):
         field = "start" if name == "timestamp" else name
-        if getattr(entry, field) is not None or (value := own[name]) is None or value == "":
+        if getattr(entry, field) is not None or (value := own[name]) in (None, ""):
             continue
         if name in ("timestamp", "day"):
             value = as_time(value)
@@ -193,7 +230,7 @@ def _add_own_facts(entry: Entry, own: Record) -> None:
         elif name == "latency_ms":
             value = None if entry.start and entry.end else as_number(value)
         elif name in TOKENS:
-            value = None if (number := as_number(value)) is None else int(number)
+            value = as_count(value)
         setattr(entry, field, value)
 
 

@@ -89,7 +89,8 @@ def spans_in_otlp(resources: list[Otlp]) -> Iterator[tuple[Entry, Attributes]]:
         shared = _with_pairs({}, resource.resource.attributes)
         for scope in resource.scope_spans:
             for span in scope.spans:
-                attributes = _with_pairs(_with_events(shared, span.events), span.attributes)
+                attributes = _with_events(shared, span.events) if span.events else shared.copy()
+                _with_pairs(attributes, span.attributes)
                 if span.name is not None:
                     attributes["name"] = span.name
                 entry = Entry(start=as_time(span.start_time_unix_nano), end=as_time(span.end_time_unix_nano))
@@ -101,7 +102,7 @@ def spans_in_otlp(resources: list[Otlp]) -> Iterator[tuple[Entry, Attributes]]:
 def _with_pairs(attributes: Attributes, pairs: list[_Pair]) -> Attributes:
     for pair in pairs:
         value = pair.value
-        if (text := value.string_value) is not None and not pair.key.startswith("mlflow."):
+        if (text := value.string_value) is not None and "mlflow" not in pair.key:
             attributes[pair.key] = text
         elif type(number := value.int_value) is str and number.isdecimal() and len(number) < 20:
             attributes[pair.key] = int(number)

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from evalbatch.logs.entry import Entry
-from evalbatch.logs.parsed import as_number
+from evalbatch.logs.parsed import as_dict, as_number
 
 # What a count means, by a pattern for its name in lower case, without `_` and the word "token".
 # The first that fits counts. One whose meaning starts with `+` is not part of its total.
@@ -23,30 +23,50 @@ _MEANINGS = {
 }
 
 
-@lru_cache(maxsize=4096)
-def _meaning(key: str) -> str | None:
-    name = re.sub(r"_|tokens?", "", key.lower())
-    return next((meaning for meaning, form in _MEANINGS.items() if re.search(form, name)), None)
+_TOTALS = frozenset(("input", "output", "total"))
+
+
+@lru_cache(maxsize=1024)
+def _meanings(keys: tuple[str, ...], prefix: str) -> list[tuple[str, str | None]]:
+    """The keys that are counts, each with its meaning, and those that may hold some."""
+    found = []
+    for key in keys:
+        name = re.sub(r"_|tokens?", "", (prefix + key).lower())
+        meaning = next((meaning for meaning, form in _MEANINGS.items() if re.search(form, name)), None)
+        found += [(key, meaning)] if meaning or name.endswith("details") else []
+    return found
 
 
 def _counts(usage: dict[str, Any], counts: dict[str, int], prefix: str = "") -> dict[str, int]:
-    for key, value in usage.items():
-        if type(value) is dict:
-            _counts(value, counts, prefix + key)
-        elif value is not None and (meaning := _meaning(prefix + key)):
-            if (type(value) is not int or not 0 <= value < 10**15) and (value := as_number(value)) is None:
-                continue
-            before = counts.get(meaning, 0)
+    for key, meaning in _meanings(tuple(usage), prefix):
+        value = usage[key]
+        if meaning is None:
+            _counts(as_dict(value), counts, key)
+        elif (type(value) is int and 0 <= value < 10**15) or (value := as_count(value)) is not None:
             # A count may be given under two names, but extra kinds of token add up.
-            counts[meaning] = before + int(value) if meaning in ("+input", "+output") else before or int(value)
+            if meaning not in counts:
+                counts[meaning] = value
+            elif not counts[meaning] or meaning in ("+input", "+output"):
+                counts[meaning] += value
     return counts
+
+
+def as_count(value: Any) -> int | None:
+    return None if (number := as_number(value)) is None or not 0 <= number < 10**15 else int(number)
 
 
 def add_usage(entry: Entry, usage: Any) -> None:
     """Gives the entry the whole totals, and their parts, in place of any that it has."""
     if type(usage) is not dict:
         return
-    count = _counts(usage, {}).get
+    counts = _counts(usage, {})
+    count = counts.get
+    if _TOTALS.issuperset(counts):
+        entry.input_tokens, entry.output_tokens = (
+            count("input", entry.input_tokens),
+            count("output", entry.output_tokens),
+        )
+        return
     given, wrote, total = count("input"), count("output"), count("total")
     cached, reasoning = count("cached", count("+cached")), count("reasoning", count("+reasoning"))
     more_in = count("+cached", 0) + count("+written", 0) + count("+input", 0)

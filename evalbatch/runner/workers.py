@@ -81,12 +81,12 @@ def score_batch(job: Job, scorer: Scorer | None, part: PartNumber, batch: Batch)
 def _records(batch: Batch, suite: Suite, work: Path, part: PartNumber) -> Records:
     if isinstance(batch, Bucket):
         entries, left_on_disk = read_bucket(batch)
-        records = log_records(entries, suite)
+        records = log_records([entries], suite)
         return replace(records, joined=records.joined + left_on_disk)
     if suite.input.has_spans and holds_a_log(batch, suite):
         entries = to_entries(batch, suite)
         write_links(work, part, entries)
-        records = log_records(entries, suite, batch)
+        records = log_records([entries], suite, batch)
     else:
         records = to_records(batch, suite)
     batch.clear()  # the raw bytes are no longer needed

@@ -1,13 +1,13 @@
 """A log's entries as a table: the standard columns, and those of a record's own that the suite has a use for."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 import polars as pl
 
-from evalbatch.logs.columns import own_columns, standard_columns
+from evalbatch.logs.columns import EntryColumns
 from evalbatch.logs.entry import CONVERSATION_COLUMNS, STANDARD_COLUMNS, Entry
-from evalbatch.logs.grouping import as_rows
+from evalbatch.logs.grouping import NOT_ROWS, as_rows
 from evalbatch.logs.log_format import Wanted
 from evalbatch.sources.files.pieces import Columns, Piece, stack
 from evalbatch.sources.table import Table, with_folder_columns
@@ -20,6 +20,7 @@ from evalbatch.values.top_level import Selection
 
 # These say what the reader found, so a record's own column of such a name is renamed, even under `format: messages`.
 _OF_THE_READER = ("reply", "outcome", *CONVERSATION_COLUMNS)
+_ROWS_AT_A_TIME = 500
 
 
 class LogTable(NamedTuple):
@@ -54,14 +55,31 @@ def wanted_by(suite: Suite) -> Wanted:
     )
 
 
-def log_table(entries: list[Entry], suite: Suite, selection: Selection | None, pieces: Sequence[Piece]) -> LogTable:
-    """`pieces` are those that the entries were read from, if that is known."""
+def log_table(
+    lists: Iterable[list[Entry]], suite: Suite, selection: Selection | None, pieces: Sequence[Piece]
+) -> LogTable:
+    """Each list must hold all the entries that belong with any of its own. They were read from `pieces`, if given."""
     source, wanted, named = suite.input, wanted_by(suite), _named(suite)
-    rows = as_rows(entries, wanted)
-    origin, made = standard_columns(rows.entries, wanted)
-    own = own_columns(rows.entries, origin, selection)
-    if not rows.joined and not source.group_by and not source.format.function:
-        own |= _typed_columns(pieces, entries, rows.entries, wanted, source.format == "messages")
+    tables = [(piece.rows, piece.columns) for piece in pieces if isinstance(piece, Columns)]
+    columns = EntryColumns(wanted)
+    is_row: list[bool] = []
+    joined = not_calls = 0
+    for entries in lists:
+        rows = as_rows(entries, wanted)
+        joined, not_calls = joined + rows.joined, not_calls + rows.not_calls
+        is_row += [entry.kind not in NOT_ROWS for entry in entries] if tables else ()
+        for start in range(0, len(rows.entries), _ROWS_AT_A_TIME):
+            columns.add(rows.entries[start : start + _ROWS_AT_A_TIME])
+    origin, made = columns.standard()
+    own = columns.own(origin, selection)
+    # Where each row of a file with columns is one entry, those columns keep their types.
+    is_one_each = len(tables) == len(pieces) > 0 and sum(height for height, _ in tables) == len(is_row)
+    if is_one_each and not (joined or source.group_by or source.format.function):
+        path = wanted.messages or "messages"
+        transcript = {path, parse_path(path)[0]} - wanted.keys if source.format == "messages" else set()
+        for name, series in stack(tables).items():
+            if (wanted.every_key or name in wanted.keys) and name not in transcript:
+                own[name] = series.filter(pl.Series(is_row, dtype=pl.Boolean))
 
     if source.format == "messages" and not source.group_by:
         made = _beside_own_columns(made, own, named)
@@ -73,34 +91,16 @@ def log_table(entries: list[Entry], suite: Suite, selection: Selection | None, p
     own = {name: series for name, series in own.items() if name not in made or name in renamed}
 
     # What was read only to follow a path is not kept.
-    on_the_way = set(wanted.paths if wanted.every_key else input_paths(suite)) - {*named, source.case}
-    on_the_way |= {source.case} & set(wanted.paths) - set(named)
+    nested = set(wanted.paths)
+    on_the_way = (nested if wanted.every_key else nested | set(input_paths(suite)) - {source.case}) - set(named)
     kept = {name: series for name, series in own.items() if name not in on_the_way}
     taken = {*made, *(name for name in CONVERSATION_COLUMNS if f"input_{name}" in named)}
-    files = {entry.source.label: entry.source for entry in entries[:1] + rows.entries if entry.source}
-    stored = with_folder_columns(Table(origin, made | with_free_names(kept, taken)), files.values())
+    stored = with_folder_columns(
+        Table(origin, made | with_free_names(kept, taken)), [piece.file for piece in pieces] or columns.sources()
+    )
     # A path under `input` leads into the record as it was written.
     searched = stored.columns | {name: series for name, series in own.items() if name not in STANDARD_COLUMNS}
-    groups = pl.Series([entry.group for entry in rows.entries], dtype=pl.String) if source.group_by else None
-    return LogTable(stored, searched, groups, rows.joined, rows.not_calls)
-
-
-def _typed_columns(
-    pieces: Sequence[Piece], entries: list[Entry], kept: list[Entry], wanted: Wanted, has_transcripts: bool
-) -> dict[str, pl.Series]:
-    """Where each row of a file with columns is one entry, those columns keep their types."""
-    tables = [(piece.rows, piece.columns) for piece in pieces if isinstance(piece, Columns)]
-    if not tables or len(tables) < len(pieces) or sum(rows for rows, _ in tables) != len(entries):
-        return {}
-    path = wanted.messages or "messages"
-    transcript = {path, parse_path(path)[0]} - wanted.keys if has_transcripts else set()
-    place_of = {id(entry): place for place, entry in enumerate(entries)}
-    places = pl.Series([place_of[id(entry)] for entry in kept], dtype=pl.UInt32)
-    return {
-        name: series.gather(places)
-        for name, series in stack(tables).items()
-        if (wanted.every_key or name in wanted.keys) and name not in transcript
-    }
+    return LogTable(stored, searched, columns.column("group") if source.group_by else None, joined, not_calls)
 
 
 def _beside_own_columns(

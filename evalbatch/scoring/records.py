@@ -1,9 +1,10 @@
 """A batch as scoring takes it: an id, a case, a reply and an outcome for each record, and its other columns."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import chain
 
 import polars as pl
 
@@ -49,7 +50,9 @@ class Records:
 def to_records(pieces: Sequence[Piece], suite: Suite) -> Records:
     if not holds_a_log(pieces, suite):
         return _table_records(to_table(pieces, _selection(suite)), suite)
-    return log_records(to_entries(pieces, suite), suite, pieces)
+    if suite.input.has_spans or suite.input.group_by:
+        return log_records([to_entries(pieces, suite)], suite, pieces)
+    return log_records(_few_at_a_time(pieces, suite), suite, pieces)
 
 
 def holds_a_log(pieces: Sequence[Piece], suite: Suite) -> bool:
@@ -58,11 +61,15 @@ def holds_a_log(pieces: Sequence[Piece], suite: Suite) -> bool:
 
 
 def to_entries(pieces: Sequence[Piece], suite: Suite) -> list[Entry]:
+    return list(chain.from_iterable(_few_at_a_time(pieces, suite)))
+
+
+def _few_at_a_time(pieces: Sequence[Piece], suite: Suite) -> Iterator[list[Entry]]:
     assert suite.input.log_format
     return read_entries(pieces, suite.input.log_format, wanted_by(suite))
 
 
-def log_records(entries: list[Entry], suite: Suite, pieces: Sequence[Piece] = ()) -> Records:
+def log_records(entries: Iterable[list[Entry]], suite: Suite, pieces: Sequence[Piece] = ()) -> Records:
     log = log_table(entries, suite, _selection(suite), pieces)
     records = _table_records(log.stored, suite, log.searched, log.groups)
     has_groups = log.groups is not None and log.groups.null_count() < len(log.groups)

@@ -4,12 +4,12 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
+from typing import Protocol
 
 import polars as pl
 
 from evalbatch.errors import InputError
 from evalbatch.sources.files.finding import find_files
-from evalbatch.sources.files.input_file import InputFile
 from evalbatch.sources.files.lines import split_lines
 from evalbatch.sources.files.pieces import Columns, Lines, Piece, stack
 from evalbatch.sources.files.slices import plan_tasks, read_task
@@ -20,6 +20,13 @@ from evalbatch.values.series import masked, patched
 from evalbatch.values.top_level import Selection, TopLevel
 
 _WHOLE_BATCH_BYTES = 8 * 2**20
+
+
+class _InFolders(Protocol):
+    @property
+    def label(self) -> str: ...
+    @property
+    def folder_columns(self) -> dict[str, str | None]: ...
 
 
 @dataclass
@@ -101,7 +108,7 @@ def rejecting(origin: pl.DataFrame, problems: pl.Series) -> pl.DataFrame:
     return origin.with_columns(raw=masked(origin["raw"], origin["problem"].is_not_null()))
 
 
-def with_folder_columns(table: Table, files: Collection[InputFile]) -> Table:
+def with_folder_columns(table: Table, files: Collection[_InFolders]) -> Table:
     """Adds the columns of `key=value` folders. A record's own value comes first."""
     by_file = {file.label: file.folder_columns for file in sorted(files, key=lambda file: file.label)}
     columns = dict(table.columns)

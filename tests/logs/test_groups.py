@@ -209,9 +209,13 @@ def test_a_coding_agents_events(name, group_by):
     assert row["input_tokens"] == (60 if "claude" in name else None)
 
 
-def test_words_in_an_event_of_an_unknown_kind_fail_the_conversation():
-    records = [{"chat": 1, **ASKED}, {"chat": 1, "type": "bot_said", "text": "Guaranteed."}, {"chat": 1, **DONE}]
-    run = grouped([*records, {"chat": 2, **DONE}], "messages", "chat")
+@pytest.mark.parametrize(
+    "words", [{"text": "Guaranteed."}, {"said": "It is guaranteed."}, {"payload": {"text": "Yes"}}]
+)
+def test_words_in_an_event_of_an_unknown_kind_fail_the_conversation(words):
+    records = [{"session_id": 1, **each} for each in (ASKED, {"type": "bot_said", **words}, DONE)]
+    records += [{"session_id": 2, **each} for each in (DONE, {"type": "heartbeat", "n": 1})]
+    run = grouped(records, "messages", "session_id")
     assert run.sql("select id from results where passed").rows() == [("2",)]
 
 

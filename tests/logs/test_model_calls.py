@@ -243,6 +243,8 @@ def test_one_message_gives_the_same_reply_and_calls_in_every_format(text, calls)
     records += [("inspect", {"epoch": 1, "output": {"choices": [{"message": each[0]}]}}) for each in transcripts[::4]]
     for name, record in records:
         piece = Lines(InputFile("log", "log", 0, ""), json.dumps(record).encode(), 1)
-        [entry] = read_entries([piece], FORMATS[name], Wanted())
+        [[entry], [typed]] = read_entries([piece] * 2, FORMATS[name], Wanted())  # the second by the format's type
+        assert outcome_and_reply(typed) == outcome_and_reply(entry)
+        assert calls_in(typed.answer) == calls_in(entry.answer)
         made = [(call.function.name, json.loads(call.function.arguments)) for call in calls_in(entry.answer)]
         assert (*outcome_and_reply(entry), made) == ("tool_call" if calls else "ok", text, calls), (name, record)

@@ -48,6 +48,15 @@ def test_sample(sample):
     assert run.summary().rows + run.summary().filtered == len(EXPECTED[sample])
 
 
+@pytest.mark.parametrize("sample", ["openai-batch-chat", "openai-batch-responses", "otel-genai", "chat-messages"])
+def test_rare_rows_after_many_plain_ones(sample, tmp_path):
+    """By then the format's own type is tried first."""
+    lines = (SAMPLES / f"{sample}.jsonl").read_bytes()
+    plain = lines.split(b"\n")[4 if sample == "otel-genai" else 0].replace(b'"traceId":"', b'"traceId":"0') + b"\n"
+    (tmp_path / "log.jsonl").write_bytes(plain * 2000 + lines)
+    assert_as_expected(evalbatch.run(suite_for(sample), "log.jsonl"), sample, first_line=2001)
+
+
 @pytest.mark.parametrize("sample", ["langsmith-export", "langfuse-blob-export", "phoenix-spans", "vertex-batch"])
 @pytest.mark.parametrize("kind", ["parquet", "csv"])
 def test_exports_saved_as_columns(sample, kind):

@@ -115,6 +115,25 @@ DIALECTS = {
         {"from": "observation", "value": "hot"},
         {"from": "gpt", "value": "Ready."},
     ],
+    "pydantic-ai": [
+        {"kind": "request", "parts": [{"part_kind": "user-prompt", "content": "Tea?"}]},
+        {"kind": "response", "parts": [{"part_kind": "tool-call", "tool_name": "boil", "args": WRITTEN}]},
+        {"kind": "request", "parts": [{"part_kind": "tool-return", "tool_name": "boil", "content": "hot"}]},
+        {
+            "kind": "response",
+            "parts": [{"part_kind": "thinking", "content": "Hm."}, {"part_kind": "text", "content": "Ready."}],
+        },
+    ],
+    "adk": [
+        {"author": "user", "content": {"role": "user", "parts": [{"text": "Tea?"}]}},
+        {"author": "cook", "actions": {"state_delta": {"pot": 1}}},
+        {
+            "author": "cook",
+            "content": {"role": "model", "parts": [{"function_call": {"name": "boil", "args": ARGUMENTS}}]},
+        },
+        {"author": "cook", "content": {"role": "user", "parts": [{"function_response": {"response": "hot"}}]}},
+        {"author": "cook", "content": {"role": "model", "parts": [{"text": "Ready."}]}},
+    ],
     "stored": TURNS,
 }
 
@@ -265,3 +284,16 @@ def test_a_result_with_no_call_that_can_be_read_is_not_taken_for_no_calls(rule):
     run = run_records(one_rule(rule, input={"format": "messages"}), [{"messages": in_the_text}, {"messages": none}])
     assert run.sql("select rule_r, tool_calls from results order by source_line").rows() == [(False, None), (True, [])]
     assert run.sql("select reason from failures").item().endswith("no call that can be read")
+
+
+def test_a_line_may_be_the_bare_transcript():
+    rows = run_records(suite(), [DIALECTS["chat"], {"messages": DIALECTS["chat"]}]).results.collect()
+    assert rows["messages"].to_list() == [TURNS, TURNS]
+
+
+def test_every_dialect_reads_the_same_once_the_common_type_is_tried():
+    records = [{"n": n, "messages": DIALECTS["chat"]} for n in range(1000)]
+    records += [{"messages": each, "late": name} for name, each in DIALECTS.items()]
+    rows = run_records(suite(), records).results.collect()
+    assert rows["messages"].to_list() == [TURNS] * len(records)
+    assert rows["late"].drop_nulls().to_list() == list(DIALECTS)

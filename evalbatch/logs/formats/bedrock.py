@@ -31,8 +31,8 @@ def _read_log(log: Record) -> Entry:
     if "embed" in model or "rerank" in model or pick(body, "embedding", "embeddings", "images") is not None:
         entry = Entry(kind="other")
     else:
-        entry = read_body(body) or _read_chunks(as_list(body))
-        entry = entry or Entry(problem=None if is_invocation and body is None else _UNKNOWN)
+        problem = None if is_invocation and body is None else _UNKNOWN  # a large body is stored elsewhere
+        entry = read_body(body) or _read_chunks(as_list(body)) or Entry(problem=problem)
     entry.id, entry.model, entry.own = pick(log, "requestId", "recordId"), model or entry.model, log
     entry.start = as_time(log.get("timestamp")) or entry.start
     entry.failed |= (is_invocation or is_batch) and pick(log, "errorCode", "error") is not None

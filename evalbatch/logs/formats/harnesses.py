@@ -141,7 +141,7 @@ def _read_lm_eval(sample: Record, wanted: Wanted) -> list[Entry]:
     arguments = dig(sample, "arguments", "gen_args_0") or dict(enumerate(as_list(dig(sample, "arguments", 0))))
     prompt, second, *_ = [*as_dict(arguments).values(), None, None]
     # A request for a likelihood has a second text where a request for a reply has its settings.
-    if type(reply) is not str or type(second) is str:
+    if type(reply) is not str or isinstance(second, str):
         raise NotUnderstood("the sample holds likelihoods, and no text that the model wrote")
     return [Entry([Turn("assistant", reply)], id=sample.get("doc_id"), request=prompt)]
 

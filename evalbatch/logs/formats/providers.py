@@ -13,7 +13,7 @@ from evalbatch.logs.messages import STOP_KEYS
 from evalbatch.logs.parsed import NotUnderstood, as_dict, as_number, as_time, dig, pick, unquoted
 from evalbatch.logs.usage import add_usage
 
-_NO_ERROR = (None, "", False, "{}", {})
+_NO_ERROR: tuple[Any, ...] = (None, "", False, "{}", {})
 
 
 def _body_or_bare(body: Any, record: Record, name: str) -> Entry:

@@ -4,34 +4,44 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from evalbatch.errors import user_error
-from evalbatch.logs.blocks import holds_text, read_calls
+from evalbatch.logs.blocks import classify, holds_text, read_calls
 from evalbatch.logs.bodies import read_body
 from evalbatch.logs.entry import TOKENS, Entry, Turn, last_message, meaning_of_ending
 from evalbatch.logs.log_format import LogFormat, Record, Wanted
 from evalbatch.logs.messages import (
+    CALL_KEYS,
     CONTENT_KEYS,
     ROLE_KEYS,
     STOP_KEYS,
     CommonMessage,
-    CommonMessages,
     common_turns,
     read_message,
     read_messages,
     role_named,
     unwrapped,
 )
-from evalbatch.logs.parsed import NotUnderstood, as_dict, as_text, as_time, dig, pick, unquoted, value_at
+from evalbatch.logs.parsed import NotUnderstood, as_dict, as_text, as_time, pick, unquoted, value_at
 from evalbatch.logs.usage import add_usage
 from evalbatch.values.paths import parse_path
 from evalbatch.values.plain import as_json_data
 
 _TIME_KEYS = ("timestamp", "created_at", "createdAt", "create_time", "created", "datetime", "time", "ts", "date")
+# These are in the conversation, and their first values would be no use as columns.
+_OF_A_TURN = (*ROLE_KEYS, *CONTENT_KEYS, *CALL_KEYS, "tool_call_id", "payload", "toolUseResult")
+_CLAUDE_CODE = (
+    {"parentUuid"},
+    {"leafUuid"},
+    {"messageId", "snapshot"},
+    {"session_id", "subtype"},
+    {"session_id", "uuid"},
+)
+_CODEX_CLI = ("session_meta", "turn_context", "event_msg", "compacted", "world_state")
 
 
 def _read_transcript(record: Record, wanted: Wanted) -> list[Entry]:
     path = wanted.messages or "messages"
     transcript = record[path] if path in record else value_at(record, path)
-    if type(dig(transcript, 0)) is CommonMessage:
+    if type(transcript) is list and transcript and type(transcript[0]) is CommonMessage:
         turns, problem = common_turns(transcript), None
     elif wanted.group_by and type(unquoted(transcript)) is not list:
         return [_read_turn(record, unquoted(transcript), wanted)]
@@ -81,25 +91,27 @@ def _read_turn(record: Record, inside: Any, wanted: Wanted) -> Entry:
         entry.failed = record.get("isApiErrorMessage") is True
         add_usage(entry, pick(inner, "usage", "usage_metadata") or pick(record, "usage_metadata", "usageMetadata"))
     entry.start = as_time(pick(record, *_TIME_KEYS) or pick(message, *_TIME_KEYS))
-    of_the_turn = {*ROLE_KEYS, *CONTENT_KEYS, "payload", "toolUseResult", wanted.messages} - wanted.keys
+    of_the_turn = {*_OF_A_TURN, wanted.messages} - wanted.keys
     entry.own = {key: value for key, value in record.items() if key not in of_the_turn}
     return entry
 
 
 def _is_no_turn(record: Record, message: Record) -> bool:
     """An agent's log has other events between its turns. Words of an unknown kind are never taken for one."""
-    if "payload" in record and "type" in record:  # Codex CLI repeats its turns in events for the screen
-        return bool(record["type"] != "response_item")
-    if not record.keys().isdisjoint(("sessionId", "leafUuid", "messageId")) and "type" in record:  # Claude Code
-        has_turn = type(record.get("message")) is dict or pick(record, *ROLE_KEYS) is not None
-        if not has_turn and (record["type"] == "system" or not role_named(as_text(record["type"]))):
-            return "uuid" in record or pick(record, "text", "message") is None
-    is_chunk = record.get("partial") is True  # Google's Agent Development Kit gives the whole text afterwards
-    return is_chunk or (unwrapped(message)[0] is None and "record_type" in record and not holds_text(record))
+    kind = as_text(record.get("type")) or ""
+    if kind and "payload" in record:  # Codex CLI repeats its turns in events for the screen
+        return kind != "response_item" and (kind in _CODEX_CLI or not holds_text(record))
+    if record.get("partial") is True:  # Google's Agent Development Kit gives the whole text afterwards
+        return True
+    name = unwrapped(message)[0]
+    if name != (kind or None) or role_named(name) not in (None, "system") or classify(message)[0] in ("call", "result"):
+        return False
+    is_claude_codes = ("-" in kind and "sessionId" in record) or any(keys <= record.keys() for keys in _CLAUDE_CODE)
+    return bool(kind or "record_type" in record) and (is_claude_codes or not holds_text(record))
 
 
 MESSAGES = LogFormat(
-    "messages", _read_transcript, signs=[{"messages"}], keeps_every_key=True, typed={"messages": CommonMessages}
+    "messages", _read_transcript, signs=[{"messages"}], keeps_every_key=True, typed={"messages": list[CommonMessage]}
 )
 
 _STATED_OUTCOMES = {"error": "error", "refusal": "refusal", "blocked": "content_filter", "truncated": "length"}
