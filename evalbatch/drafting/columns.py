@@ -9,6 +9,7 @@ from evalbatch.drafting.proposals import BODY_FORMATS, Proposal
 from evalbatch.logs.entry import STANDARD_COLUMNS
 from evalbatch.logs.formats.providers import is_body
 from evalbatch.suite.model import RESULT_COLUMNS
+from evalbatch.text.personal import personal_spans
 
 _ID_NAMES = ("id", "custom_id", "request_id", "requestid", "uuid", "_id", "message_id", "key")
 _LIKELY_SEGMENT = re.compile(
@@ -39,6 +40,7 @@ def choose_columns(proposal: Proposal, scored: list[Field]) -> ChosenColumns:
         taken = {"error", "status", *STANDARD_COLUMNS, *(field.path for field in scored)}
         labels += [field for field in own if len(field.keys) == 1 and field.path not in taken]
     others = _outside(scored + labels, [identifier, settings.get("reply"), settings.get("messages")])
+    others = [field for field in others if not personal_spans(field.path)]
     shown = _guess_shown(others)
     segments = _guess_segments(_outside(others, [field.path for field in shown]))
     names = _column_names(segments + shown, scored)
@@ -47,7 +49,7 @@ def choose_columns(proposal: Proposal, scored: list[Field]) -> ChosenColumns:
     if ending and ending.path != "finish_reason":
         lifted["finish_reason"] = ending.path
     return ChosenColumns(
-        identifier,
+        None if "group_by" in settings else identifier,
         [names[field] for field in segments if field in names],
         [names[field] for field in shown if field in names],
         lifted,

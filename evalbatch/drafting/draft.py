@@ -88,7 +88,7 @@ def _as_settings(given: Settings) -> Settings:
 
 def _suite_text(patterns: list[str], path: Path, proposal: Proposal, trial: Trial) -> str:
     columns = choose_columns(proposal, trial.fields)
-    settings = proposal.settings | {
+    settings: Settings = proposal.settings | {
         key: value for key, value in (("id", columns.id), ("columns", columns.lifted)) if value
     }
     places = [without_passwords(_from_suite(pattern, path)) for pattern in patterns]
@@ -102,7 +102,7 @@ def _suite_text(patterns: list[str], path: Path, proposal: Proposal, trial: Tria
         *(f"  # {line}" for line in _how_to_group(proposal, trial)),
         f"segments: {as_yaml(columns.segments)}  # the summary splits failures by these columns",
         f"show: {as_yaml(columns.shown)}  # these columns are printed beside each failure",
-        *rule_lines(trial, columns, settings.get("format", "table")),
+        *rule_lines(trial, columns, proposal.settings.get("format", "table")),
         "# With a gate, the exit code is 1 when it fails.",
         "# gates:",
         "#   - {min_pass_rate: 0.95}",

@@ -14,6 +14,7 @@ from evalbatch.logs.entry import reply_place
 from evalbatch.logs.formats import fitting_formats
 from evalbatch.logs.messages import read_messages, role_named, unwrapped
 from evalbatch.logs.parsed import NotUnderstood, as_dict, as_list, as_text, dig, unquoted
+from evalbatch.text.personal import personal_spans
 from evalbatch.values import exact
 from evalbatch.values.paths import path_step
 
@@ -155,12 +156,13 @@ def rows_by_id(field: Field) -> list[dict[str, Any]]:
     if field.list_path or not members or share_of_ids(members) <= 0.5:
         return []
     values = Field("value", ("value",), list(members.values()))
+    is_private = bool(personal_spans(next(iter(members))))  # and so must not become a path in the draft
     if all(isinstance(row, dict) for row in values.values):
-        are_alike = len(members) > 1 and set(values.values[0]).intersection(*values.values)
+        are_alike = (len(members) > 1 or is_private) and set(values.values[0]).intersection(*values.values)
         return [{"index": key, **row} for key, row in members.items()] if are_alike else []
     are_conversations = values.is_transcript and all(isinstance(each, list) for each in values.values)
     are_texts = len(members) > 1 and all(isinstance(each, str) and " " in each for each in values.values)
-    is_plain_key = len(members) == 1 and not field.path  # such as `history`
+    is_plain_key = len(members) == 1 and not field.path and not is_private  # such as `history`
     rows = [{"index": key, "value": value} for key, value in members.items()]
     return rows if (are_conversations or are_texts) and not is_plain_key else []
 
@@ -178,7 +180,11 @@ def _as_envelope(value: Any) -> dict[str, Any] | None:
         return None
     parsed = as_dict(exact.parse_or(value, None))
     keys = parsed.keys()
-    is_body = fitting_formats(keys) or {"role", "content"} <= keys or dig(parsed, "choices", 0, "message")
+    is_body = (
+        fitting_formats(keys)
+        or ("content" in keys and role_named(unwrapped(parsed)[0]))
+        or dig(parsed, "choices", 0, "message")
+    )
     return parsed if is_body or _wraps_a_text(parsed) else None
 
 

@@ -17,6 +17,10 @@ class Meaning(Enum):
     UNKNOWN = auto()
 
 
+# No model wrote these.
+INPUTS = (Meaning.PROMPT, Meaning.CONTEXT, Meaning.EXPECTED)
+
+
 def _any_of(words: str) -> re.Pattern[str]:
     """Whole words, also in the plural. Chinese, Japanese and Korean ones count inside a word too."""
     spaced = [word for word in words.split() if word[0] < "\u2e80"]

@@ -1,11 +1,12 @@
 """The ways to read some records as they are: by a log format, as turns, or by the field that holds the reply."""
 
+import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from evalbatch.drafting.fields import Field, fields_of, replies_in
-from evalbatch.drafting.names import Meaning
+from evalbatch.drafting.names import INPUTS, Meaning
 from evalbatch.drafting.replies import ASK, TAKE, Candidate, Verdict, best_candidates
 from evalbatch.drafting.sampling import Documents, Record, Settings, trial_suite
 from evalbatch.drafting.turns import Speakers, conversation_key, find_speakers, kinds_of_event, words_of_turns
@@ -24,7 +25,6 @@ from evalbatch.words import first_few
 # The providers' own formats are faster, but find a body only under `response`.
 BODY_FORMATS = ("openai", "anthropic", "gemini", "bodies")
 USE_A_FUNCTION = "A format function can read any log, in some ten lines: see docs/formats.md."
-_NOT_THE_MODELS = (Meaning.PROMPT, Meaning.CONTEXT, Meaning.EXPECTED, Meaning.DETAIL)
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,7 @@ def _read_with(level: Level, settings: Settings) -> Proposal | None:
 def as_turns(level: Level) -> Proposal | None:
     """None unless each record is one turn. Plain turns give a row for each reply, and others for each conversation."""
     given = level.given
-    speakers = find_speakers(level.fields, given.get("roles", {}))
+    speakers = find_speakers(level.fields, {name.lower(): role for name, role in given.get("roles", {}).items()})
     if speakers is None or given.get("format", "table") not in NOT_LOGS:
         return None
     words = _named_by_the_user(level) if "reply" in given else words_of_turns(speakers, level.fields)
@@ -128,7 +128,9 @@ def as_turns(level: Level) -> Proposal | None:
     if words and len(speakers.field.keys) == 1 and "group_by" not in given and given.get("format") != "messages":
         spelled = [name for name, role in speakers.roles.items() if role == "assistant"]
         listed = ", ".join(quote_text(name) if isinstance(name, str) else exact.dump(name) for name in spelled)
-        settings = {"reply": words.path, "filter": f"{quote_name(speakers.field.keys[0])} in ({listed})"}
+        [column] = speakers.field.keys
+        column = column if re.fullmatch(r"(?!from$)[a-z_]+", column) else quote_name(column)
+        settings = {"reply": words.path, "filter": f"{column} in ({listed})"}
         said = [text for name, text in zip(speakers.field.values, words.values, strict=True) if name in spelled]
         return Proposal(level.settings | settings, level.fields, said, words, speakers=speakers)
     return as_conversations(level, speakers) or level.blocked(
@@ -142,7 +144,7 @@ def as_conversations(level: Level, speakers: Speakers) -> Proposal | None:
     key = level.given.get("group_by") or conversation_key(level.fields) or by_file
     roles = {as_text(name): role for name, role in speakers.roles.items() if role and role != role_named(as_text(name))}
     holder = "".join(map(path_step, speakers.field.keys[:-1])).removeprefix(".")
-    places = [{"messages": holder}, {}] if holder else [{}]
+    places: list[Settings] = [{}, {"messages": holder}] if holder else [{}]
     for more in [*places, *(place | {"roles": roles} for place in places if roles)] if key else ():
         found = _read_with(level, {"format": "messages", "group_by": key} | more)
         if found and found.is_enough and found.replies:
@@ -209,7 +211,7 @@ def _with_bodies(found: list[Proposal], level: Level) -> list[Proposal]:
     holders = [
         field
         for field in level.fields
-        if "[0]" not in field.path and field.meaning not in _NOT_THE_MODELS and field.mostly(is_body)
+        if "[0]" not in field.path and field.meaning not in (*INPUTS, Meaning.DETAIL) and field.mostly(is_body)
     ]
     tries = (_read_with(level, {"format": name}) for name in BODY_FORMATS if holders)
     log = next((each for each in tries if each and each.is_enough), None)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from evalbatch.drafting.fields import Field, fields_of
-from evalbatch.drafting.names import Meaning
+from evalbatch.drafting.names import INPUTS, Meaning
 from evalbatch.drafting.proposals import USE_A_FUNCTION, Proposal
 from evalbatch.drafting.sampling import Documents, Settings
 from evalbatch.drafting.trial import works
@@ -23,14 +23,14 @@ def question(found: list[Proposal], documents: Documents, given: Settings, patte
     wrapped = [
         f"`{field.path}` holds whole responses or printed objects, in a form that is not known. {USE_A_FUNCTION}"
         for field in [*(each.field for each in found), *(() if found else fields)]
-        if field and field.is_wrapped and (field.meaning is not Meaning.UNKNOWN or field.has_words)
-        if field.meaning in (Meaning.REPLY, Meaning.ANSWER, Meaning.TEXT, Meaning.UNKNOWN)
+        if field and field.is_wrapped and field.meaning not in (*INPUTS, Meaning.DETAIL)
+        if field.has_words or field.meaning is not Meaning.UNKNOWN
     ]
     offered = [each for each in found if _is_safe(each, documents) and (each.is_enough or not obstacles)]
     hints = {_flags(each.settings, given): _sample(each) for each in offered[:_LISTED] if works(each, patterns)}
     causes = [*obstacles, *wrapped][:1]
     if not hints and causes:
-        return f"{source} cannot be read as it is. {causes[0]}"
+        return f"{source} cannot be read as it is. {Masker().text(causes[0])}"
     if not hints:
         return f"No field of {source} looks like a model's reply. {list_fields(fields)}"
     if len(hints) > 1:
@@ -56,7 +56,9 @@ def _is_safe(proposal: Proposal, documents: Documents) -> bool:
 
 def list_fields(fields: list[Field]) -> str:
     """By name alone, since none was seen to hold replies."""
-    paths = [field.path for field in fields if not (field.mostly_of(dict) or field.mostly_of(list))]
+    paths = [
+        field.path for field in fields if field.is_text and (field.meaning not in INPUTS or field.path == "message")
+    ]
     listed = f"If a model wrote one of these, name it with --reply: {first_few(paths, 2 * _LISTED)}. "
     return (listed if paths else "") + USE_A_FUNCTION
 

@@ -52,7 +52,8 @@ _TABLE: list[tuple[str, str, str, Verdict | None]] = [
     ("unknown", "prose", "top single alpaca", ASK),
     ("unknown text", "prose", "top single prompt short_reply", ASK),
 
-    ("answer text", _WORDS, "first_of_several", ASK_AS_SECOND),
+    ("answer text", _WORDS, "first_of_several top", ASK_AS_SECOND),
+    ("answer text unknown", _WORDS, "first_of_several", NEVER),  # the first of some turns is usually the user's
     ("answer", f"{_WORDS} word numbers", "expected single", TAKE_AS_SECOND),
     ("answer", _WORDS, "run", TAKE_AS_SECOND),  # a bare `question, answer` is as often a data set
     ("text", _WORDS, "prompt", TAKE_AS_SECOND),
@@ -82,7 +83,7 @@ def best_candidates(fields: list[Field]) -> list[Candidate]:
 
 
 def _verdict(field: Field, fields: list[Field], neighbours: set[str]) -> Verdict | None:
-    if field.meaning in (Meaning.PROMPT, Meaning.CONTEXT, Meaning.EXPECTED):
+    if field.meaning in names.INPUTS:
         return NEVER
     name, values, circumstances = _name(field), _values(field), neighbours | _place(field, fields)
     for for_names, for_values, needs, verdict in _TABLE:

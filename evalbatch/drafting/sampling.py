@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 import pydantic_core
 
-from evalbatch.drafting.fields import Field, share_of_ids
+from evalbatch.drafting.fields import Field, roles_in, share_of_ids
 from evalbatch.errors import EvalbatchError, InputError
 from evalbatch.logs.formats import FORMATS, recognise_format
 from evalbatch.logs.parsed import dig
@@ -90,7 +90,7 @@ def read_documents(given: Settings, patterns: list[str]) -> Documents:
     if documents.file.kind in ("csv", "xlsx") and "reply" not in given and _has_no_header(documents.records):
         raise InputError(
             f"{documents.file.label} has no header: its first row holds values, and not the names of its columns."
-            " Add a first row that names them, such as `prompt,reply`."
+            " Add a first row that names them, such as `prompt,reply`. If that is its header, pass --reply."
         )
     may_be_frames = documents.file.is_json and documents.has_one_a_file and not given.keys() & {"records", "file_type"}
     if may_be_frames and all(_is_labelled_frame(each, documents.are_cut) for each in documents.records):
@@ -109,16 +109,16 @@ def _has_no_header(records: list[Record]) -> bool:
     names = list(records[0])
     if names == [str(place) for place in range(len(names))]:
         return False  # as pandas numbers its columns
-    like_values = [
-        name
-        for name in names
-        if not Field(name, (name,), [name]).is_text
-        or (len(name.split()) > 3 and name.endswith((".", "?", "!")))
-        or len(name) > 80
-        or name.startswith(("{", "["))
-        or any(record.get(name) == name for record in records)
-    ]
+    like_values = [name for name in names if _is_like_a_value(name, [str(record.get(name)) for record in records])]
     return len(like_values) * 2 >= len(names) and not any(name.lower() in ("reply", "response") for name in names)
+
+
+def _is_like_a_value(name: str, values: list[str]) -> bool:
+    if name.endswith("?"):  # a form has its questions for a header
+        return any(value.endswith("?") for value in values)
+    is_a_sentence = len(name.split()) > (3 if name.endswith((".", "!")) else 7) or name.endswith(("。", "}", "}]"))
+    recurs = re.sub(r"\d+", "0", name) in {re.sub(r"\d+", "0", value[:100]) for value in values}
+    return is_a_sentence or recurs or not Field(name, (name,), [name]).is_text
 
 
 def _is_labelled_frame(document: Record, is_cut: bool) -> bool:
@@ -151,6 +151,7 @@ def _documents(suite: Suite, files: list[InputFile], patterns: list[str]) -> Doc
         else:
             parsed = [exact.parse_or(text, None) for text in run["raw"].gather(rows)]
             records += [each for each in parsed if isinstance(each, dict)]
+            records += [{"messages": each} for each in parsed if isinstance(each, list) and any(roles_in(each))]
     if not records:
         raise InputError(f"No readable record in {', '.join(patterns)}: {_why_unreadable(largest, pieces, patterns)}")
     return Documents(records, largest, pieces, has_one_a_file=len(records) <= len(files))

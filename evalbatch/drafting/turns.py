@@ -11,7 +11,7 @@ from evalbatch.words import first_few
 
 _SPEAKER = re.compile(r"(?:.* )?(?:role|speaker|sender(?: type)?|direction)|from|(?:is|from) (?:user|human|bot|ai)")
 _MAYBE_SPEAKER = re.compile(r"author|source|who|actor|name|(?:.* )?(?:type|kind)")
-_KIND = re.compile(r"(?:.* )?(?:type|kind|event)|event name|action")
+_KIND = re.compile(r"(?:.* )?(?:type|kind|event)|event name|action|phase|stage")
 _WORDS_OF_A_TURN = ("content", "text", "message", "msg", "value", "body", "utterance")
 _CONVERSATION = re.compile(r"(?:conversation|conv|session|thread|chat|dialog|dialogue|trace)(?: id| uuid)?")
 _MOST_KINDS = 20
@@ -37,7 +37,7 @@ def _few_values(field: Field) -> list[Any]:
 def _role_of(name: str, given: dict[str, str]) -> str | None:
     by_meaning = {Meaning.PROMPT: "user", Meaning.REPLY: "assistant", Meaning.ANSWER: "assistant"}
     guess = by_meaning.get(meaning_of((name,))) if name.isalpha() and name.lower() != "message" else None
-    return given.get(name) or role_named(name) or guess or given.get("*")
+    return given.get(name.lower()) or role_named(name) or guess or given.get("*")
 
 
 def find_speakers(fields: list[Field], given_roles: dict[str, str]) -> Speakers | None:
@@ -87,8 +87,10 @@ def kinds_of_event(fields: list[Field], replies: list[Field]) -> str | None:
     """Names the kinds of record, if they nest in one another, or if many are of kinds that never have a reply."""
     ids = {str(value) for field in fields if last_word(field.keys[-1]) == "id" for value in field.present[:1]}
     nests = any("parent" in words_of(field.path) and ids & set(map(str, field.present)) for field in fields)
+    has_levels = any(field.path in ("level", "levelname", "severity") for field in fields)  # as a logger writes
     for field in fields:
-        kinds = _few_values(field) if len(field.keys) == 1 and _KIND.fullmatch(words_of(field.path)) else []
+        is_a_kind = _KIND.fullmatch(words_of(field.path)) or (has_levels and field.path in ("message", "msg"))
+        kinds = _few_values(field) if len(field.keys) == 1 and is_a_kind else []
         # A failed call has no reply either, and is a row like any other.
         ordinary = [kind for kind in field.present if not re.search(r"(?i)error|fail|timeout|block", str(kind))]
         for reply in replies if kinds else ():
