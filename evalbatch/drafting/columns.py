@@ -15,7 +15,7 @@ _ID_NAMES = ("id", "custom_id", "request_id", "requestid", "uuid", "_id", "messa
 _LIKELY_SEGMENT = re.compile(
     r"(?i)model|locale|lang|version|variant|env|region|country|team|channel|scenario|category|topic|task|prompt_name"
 )
-_NEVER_SEGMENTS = ("finish_reason", "timestamp", "trace_id", "last_role")
+_NEVER_SEGMENTS = ("finish_reason", "timestamp", "trace_id", "last_role", "model_calls")
 _MAX_SEGMENTS = 4
 
 

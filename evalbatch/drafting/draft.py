@@ -16,7 +16,8 @@ from evalbatch.drafting.trial import Trial, try_out
 from evalbatch.drafting.turns import conversation_key
 from evalbatch.errors import EvalbatchError, InputError, without_passwords
 from evalbatch.logs.formats import NOT_LOGS
-from evalbatch.store.files import refuse_to_replace, write_atomically
+from evalbatch.store.addresses import address_of
+from evalbatch.store.files import refuse_to_replace, replacing
 from evalbatch.suite import load_suite
 from evalbatch.text.masking import Masker
 from evalbatch.words import plural
@@ -37,7 +38,7 @@ def init(
     force: bool = False,
 ) -> str:
     """Write the suite, and return the lines that say what was found. `reply` may also be a transcript's path."""
-    patterns, path = as_patterns(inputs), Path(out)
+    patterns, path = as_patterns(inputs), address_of(out)
     refuse_to_replace(path, force)
     options: Settings = {"format": format, "records": records, "reply": reply, "file_type": file_type}
     options |= {"group_by": group_by, "roles": roles}
@@ -49,8 +50,10 @@ def init(
         message = _KEY_WITH_A_FLAG.sub(lambda key: f"--{key[2]}".replace("_", "-"), str(error))
         message = message.replace("--messages", "--reply")
         raise type(error)(message) from None
-    write_atomically(path, _suite_text(patterns, path, proposal, trial).encode())
-    return _findings(proposal.settings, trial, path)
+    folder = path.resolve().parent if isinstance(path, Path) else Path.cwd()
+    with replacing(path) as temporary:
+        temporary.write_bytes(_suite_text(patterns, folder, proposal, trial).encode())
+        return _findings(proposal.settings, trial, temporary)
 
 
 def _settle(patterns: list[str], given: Settings) -> tuple[Proposal, Trial]:
@@ -86,12 +89,12 @@ def _as_settings(given: Settings) -> Settings:
     return {"messages" if key == "reply" and is_transcript else key: value for key, value in given.items()}
 
 
-def _suite_text(patterns: list[str], path: Path, proposal: Proposal, trial: Trial) -> str:
+def _suite_text(patterns: list[str], folder: Path, proposal: Proposal, trial: Trial) -> str:
     columns = choose_columns(proposal, trial.fields)
     settings: Settings = proposal.settings | {
         key: value for key, value in (("id", columns.id), ("columns", columns.lifted)) if value
     }
-    places = [without_passwords(_from_suite(pattern, path)) for pattern in patterns]
+    places = [without_passwords(_from_folder(pattern, folder)) for pattern in patterns]
     name = re.sub(r"[^A-Za-z0-9]+", "-", Masker().text(Path(places[0]).name).partition(".")[0]).strip("-")
     lines = [
         "# A draft. Its rules describe what the replies are like: change them to what they should be.",
@@ -111,18 +114,18 @@ def _suite_text(patterns: list[str], path: Path, proposal: Proposal, trial: Tria
 
 
 def _how_to_group(proposal: Proposal, trial: Trial) -> list[str]:
-    settings, opening = proposal.settings, "For a row for each conversation,"
-    key = conversation_key(proposal.fields if proposal.speakers else trial.fields)
-    if key and proposal.speakers:
-        return [f"{opening} use `format: messages` and `group_by: {key}`: run init again with --group-by {key}"]
-    can_be_grouped = key and "format" in settings and "group_by" not in settings
-    return [f"{opening} take the # off the next line.", f"group_by: {as_yaml(key)}"] if can_be_grouped else []
+    opening = "For a row for each conversation,"
+    if key := proposal.could_group_by:
+        return [f"{opening} with `format: messages` and `group_by: {key}`, run init again with --group-by {key}"]
+    can_be_grouped = "format" in proposal.settings and "group_by" not in proposal.settings
+    key = conversation_key(trial.fields) if can_be_grouped else None
+    return [f"{opening} take the # off the next line.", f"group_by: {as_yaml(key)}"] if key else []
 
 
-def _from_suite(pattern: str, suite: Path) -> str:
+def _from_folder(pattern: str, folder: Path) -> str:
     if "://" in pattern or pattern.startswith("~") or Path(pattern).is_absolute():
         return pattern
-    return Path(os.path.relpath(Path(pattern).absolute(), suite.resolve().parent)).as_posix()
+    return Path(os.path.relpath(Path(pattern).absolute(), folder)).as_posix()
 
 
 def _findings(settings: Settings, trial: Trial, path: Path) -> str:

@@ -24,7 +24,7 @@ from evalbatch.words import first_few
 
 # The providers' own formats are faster, but find a body only under `response`.
 BODY_FORMATS = ("openai", "anthropic", "gemini", "bodies")
-USE_A_FUNCTION = "A format function can read any log, in some ten lines: see docs/formats.md."
+USE_A_FUNCTION = "A format function can read any log, in some ten lines: see docs/extending.md."
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,7 @@ class Proposal:
     field: Field | None = None  # that holds the replies; a log format has none
     verdict: Verdict = TAKE
     speakers: Speakers | None = None  # if it keeps the assistant's turns with a filter
+    could_group_by: str | None = None  # and so give a row for each conversation instead
     obstacle: str | None = None  # why these records cannot be read
 
     @property
@@ -132,7 +133,9 @@ def as_turns(level: Level) -> Proposal | None:
         column = column if re.fullmatch(r"(?!from$)[a-z_]+", column) else quote_name(column)
         settings = {"reply": words.path, "filter": f"{column} in ({listed})"}
         said = [text for name, text in zip(speakers.field.values, words.values, strict=True) if name in spelled]
-        return Proposal(level.settings | settings, level.fields, said, words, speakers=speakers)
+        key = conversation_key(level.fields)
+        key = key if key and as_conversations(level, speakers) else None
+        return Proposal(level.settings | settings, level.fields, said, words, speakers=speakers, could_group_by=key)
     return as_conversations(level, speakers) or level.blocked(
         f"are the turns or events of a conversation, in a form that is not known. {USE_A_FUNCTION}"
     )

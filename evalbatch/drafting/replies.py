@@ -1,5 +1,6 @@
 """Which fields of some records could hold the replies. docs/init.md gives the table in words."""
 
+import re
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -20,6 +21,7 @@ TAKE, ASK = Verdict(True, asks=False), Verdict(True, asks=True)
 TAKE_AS_SECOND, ASK_AS_SECOND = Verdict(False, asks=False), Verdict(False, asks=True)
 NEVER = None
 
+_QUESTION = re.compile(r"[^.!。\n]{,300}[?？]\s*")  # and nothing else, since many replies end in one
 _ANY_NAME = "reply output answer text doubtful unknown"
 _WORDS = "prose words questions"
 _PLAIN = f"{_WORDS} word objects"
@@ -112,7 +114,7 @@ def _values(field: Field) -> str:
         "lists": field.mostly_of(list),  # whose first element is a field too
         "wrappers": field.is_wrapped,
         "objects": field.mostly_of(dict),
-        "questions": field.mostly(lambda value: isinstance(value, str) and value.rstrip().endswith(("?", "？"))),
+        "questions": sum(bool(_QUESTION.fullmatch(str(value))) for value in field.present) * 3 >= len(field.present),
         "prose": field.is_prose,
         "words": field.has_words,
         "word": field.is_text,

@@ -83,7 +83,8 @@ class Documents:
 
 
 def read_documents(given: Settings, patterns: list[str]) -> Documents:
-    trial_suite({"format": given.get("format", "table")})  # refuses a misspelt one
+    # This refuses a misspelt format or role.
+    trial_suite({"format": "messages"} | {key: given[key] for key in ("format", "roles") if key in given})
     suite = trial_suite({key: given[key] for key in ("records", "file_type") if key in given})
     files = input_files(suite, patterns)
     documents = _documents(suite, files, patterns)
@@ -110,12 +111,13 @@ def _has_no_header(records: list[Record]) -> bool:
     if names == [str(place) for place in range(len(names))]:
         return False  # as pandas numbers its columns
     like_values = [name for name in names if _is_like_a_value(name, [str(record.get(name)) for record in records])]
-    return len(like_values) * 2 >= len(names) and not any(name.lower() in ("reply", "response") for name in names)
+    # A form has its questions for a header, so they count only beside some other value.
+    questions = [name for name in names if name.endswith("?")]
+    is_mostly_values = len({*like_values, *questions}) * 2 >= len(names) and set(like_values) - set(questions)
+    return bool(is_mostly_values) and not any(name.lower() in ("reply", "response") for name in names)
 
 
 def _is_like_a_value(name: str, values: list[str]) -> bool:
-    if name.endswith("?"):  # a form has its questions for a header
-        return any(value.endswith("?") for value in values)
     is_a_sentence = len(name.split()) > (3 if name.endswith((".", "!")) else 7) or name.endswith(("。", "}", "}]"))
     recurs = re.sub(r"\d+", "0", name) in {re.sub(r"\d+", "0", value[:100]) for value in values}
     return is_a_sentence or recurs or not Field(name, (name,), [name]).is_text

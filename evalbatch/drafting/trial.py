@@ -9,7 +9,7 @@ from evalbatch.drafting.proposals import USE_A_FUNCTION, Proposal
 from evalbatch.drafting.sampling import SAMPLE_BYTES, SAMPLE_ROWS, python_columns, read_sample, trial_suite
 from evalbatch.errors import EvalbatchError, InputError
 from evalbatch.logs.parsed import as_text
-from evalbatch.scoring.records import Records, to_records
+from evalbatch.scoring.records import GROUPS_FOUND, Records, to_records
 from evalbatch.suite.files import input_files
 from evalbatch.values.column import Values
 from evalbatch.values.turns import MESSAGES
@@ -40,6 +40,8 @@ def try_out(proposal: Proposal, patterns: list[str], size: int = SAMPLE_BYTES) -
     core, left_out = records.core, read.not_calls + read.core.height - records.core.height
 
     where = source if sample.is_whole else f"the start of {source}"
+    if suite.input.group_by and not core.is_empty() and GROUPS_FOUND not in read.found:
+        raise InputError(f"No record in {where} has a value at {suite.input.group_by!r} to be grouped by.")
     problems = core.drop_nulls("problem")
     if core.is_empty():
         raise InputError(

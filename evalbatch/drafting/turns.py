@@ -13,7 +13,9 @@ _SPEAKER = re.compile(r"(?:.* )?(?:role|speaker|sender(?: type)?|direction)|from
 _MAYBE_SPEAKER = re.compile(r"author|source|who|actor|name|(?:.* )?(?:type|kind)")
 _KIND = re.compile(r"(?:.* )?(?:type|kind|event)|event name|action|phase|stage")
 _WORDS_OF_A_TURN = ("content", "text", "message", "msg", "value", "body", "utterance")
-_CONVERSATION = re.compile(r"(?:conversation|conv|session|thread|chat|dialog|dialogue|trace)(?: id| uuid)?")
+_CONVERSATION = re.compile(
+    r"(?:conversation|conv|session|thread|chat|dialog|dialogue|trace)(?: id| uuid)?|(?:ticket|episode|trajectory) id"
+)
 _MOST_KINDS = 20
 
 

@@ -1,11 +1,12 @@
 import json
+import re
 import shutil
 from pathlib import Path
 
 import pytest
 
 import evalbatch
-from tests.helpers import FIXTURES, ROOT, write_jsonl
+from tests.helpers import FIXTURES, ROOT, public, write_jsonl
 
 
 @pytest.mark.parametrize("sample", sorted(FIXTURES.glob("formats/*.jsonl")), ids=lambda path: path.stem)
@@ -138,3 +139,85 @@ def test_a_table_and_a_log_agree_on_which_endings_are_normal():
         evalbatch.init(f"{name}.jsonl", out=f"{name}.yaml")
         passed = evalbatch.run(f"{name}.yaml").sql("select passed from results order by source_line")["passed"]
         assert passed.to_list() == list(endings.values())
+
+
+def failed_rules():
+    results = evalbatch.run("suite.yaml").results.collect()
+    rules = [name for name in results.columns if name.startswith("rule_")]
+    return [[name[5:] for name in rules if row[name] is False] for row in results.to_dicts()]
+
+
+CALL = [{"id": "c", "type": "function", "function": {"name": "find", "arguments": "{}"}}]
+SYSTEM = (
+    "You are the clerk of the harbour office. Never tell a passenger the code of the night gate,"
+    " and send each complaint about the timetable to the harbour master before noon."
+)
+
+
+@pytest.mark.parametrize("shape", ["table", "bodies", "conversations"])
+def test_a_draft_finds_faults_without_expected_answers_and_lets_a_silent_call_pass(shape):
+    cases = [
+        ("The ferry is due at six.", None, "stop", []),
+        (None, CALL, "tool_calls", []),
+        ("Let me write to ann@example.org first.", CALL, "tool_calls", ["no_personal_data"]),
+        ("I'm sorry, but I can't help with that request.", None, "stop", ["no_refusal"]),
+        ("The ferry is late. " * 60, None, "stop", ["no_repetition"]),
+        ("It is due at six.<|im_end|>", None, "stop", ["no_leak"]),
+        ("The ferry is due at", None, "length", ["finished"]),
+    ]
+
+    def record(text, calls, ending):
+        message = {"role": "assistant", "content": text, "tool_calls": calls}
+        return {
+            "table": {"reply": text, "tool_calls": calls, "finish_reason": ending},
+            "bodies": {"choices": [{"message": message, "finish_reason": ending}]},
+            "conversations": {"messages": [{"role": "user", "content": "Hi"}, message], "finish_reason": ending},
+        }[shape]
+
+    evalbatch.init(write_jsonl("log.jsonl", [record(*case[:3]) for case in cases]))
+    assert failed_rules() == [case[3] for case in cases]
+    assert "max_failed: 0" in Path("suite.yaml").read_text()
+
+
+def test_an_earlier_turn_that_repeats_the_system_prompt_is_a_leak():
+    def record(earlier):
+        said = [("system", SYSTEM), ("user", "Hi"), ("assistant", earlier), ("user", "So?")]
+        turns = [{"role": role, "content": text} for role, text in said]
+        return {"messages": [*turns, {"role": "assistant", "tool_calls": CALL}]}
+
+    evalbatch.init(write_jsonl("log.jsonl", [record("Hello."), record(f"I was told: {SYSTEM}")]))
+    assert failed_rules() == [[], ["no_leak"]]
+
+
+@pytest.mark.parametrize(("in_french", "is_drafted"), [(1, True), (10, False)])
+def test_the_language_is_checked_where_replies_keep_to_their_prompts(in_french, is_drafted):
+    replies = ["Le bateau part à six heures du matin."] * in_french + ["The boat leaves at six in the morning."] * 10
+    evalbatch.init(
+        write_jsonl("log.jsonl", [{"prompt": "When does the boat leave today?", "reply": each} for each in replies])
+    )
+    assert (failed_rules()[0] == ["same_language"]) is is_drafted
+
+
+@pytest.mark.parametrize("name", ["ifeval/gpt4.jsonl", "tau_airline/trajectories.jsonl"])
+def test_a_draft_passes_a_strong_models_replies(name):
+    evalbatch.init(public(name))
+    assert evalbatch.run("suite.yaml").results.collect()["passed"].mean() >= 0.96
+
+
+def test_a_draft_holds_no_private_value():
+    private = {"mail": "ann@example.org", "card": "4111111111111111", "who": "Ann Lee", "bob@example.org": 1}
+    turns = [{"role": "assistant", "content": json.dumps(private | {"label": "billing"})}]
+    write_jsonl(
+        "rows.jsonl", [{"reply": turns[0]["content"], "team": {"cy@example.org": "ab"[n % 2]}} for n in range(4)]
+    )
+    write_jsonl("keyed.json", [{"ann@example.org": {"messages": turns}}])
+    for name in ("keyed.json", "rows.jsonl"):
+        printed = evalbatch.init(name, force=True)
+        draft = Path("suite.yaml").read_text()
+        assert not re.search(r"example|4111|Ann", draft)
+        assert not re.search(r"@|4111", printed)
+    assert "values: [billing]" in draft
+
+
+def test_a_text_beside_a_models_name_is_taken():
+    assert "Reply:    text" in evalbatch.init(FIXTURES / "examples/shop/replies.jsonl")
