@@ -17,8 +17,8 @@ from evalbatch.scoring.names import HAS_REPLY
 from evalbatch.text.masking import Masker
 from evalbatch.values.duck import quote_name
 
-_SAMPLED_FAILURES, _SAMPLED_PASSES = 10_000, 25_000  # of one rule
-_SAMPLED_FAILURES_IN_ALL = 50_000
+_SAMPLED_FAILURES, _SAMPLED_PASSES = 5_000, 12_000  # of one rule
+_SAMPLED_FAILURES_IN_ALL = 30_000
 _ROWS_TO_LOOK_AT = 1000
 _LEADS_A_RULE = 5
 # Spread evenly between 0 and 1, and the same for a row each time.

@@ -16,6 +16,7 @@ from evalbatch.analysis.explain.conditions import FEWEST_FAILURES, Coding, Condi
 from evalbatch.analysis.explain.evidence import Weighing
 
 _MOST_FEATURES_IN_PAIRS = 30
+_SHARE_TO_PAIR = 0.01
 
 
 class Lead(NamedTuple):
@@ -100,8 +101,9 @@ class Search:
         leads = [Lead((row[0],), *row[1:]) for row in singles.head(1).select("number", "evidence", "margin").rows()]
 
         if self._pair_counts is None:
-            strongest = dict.fromkeys([*singles["feature"].unique(maintain_order=True), *self.features])
-            self._paired = sorted(list(strongest)[:_MOST_FEATURES_IN_PAIRS])
+            # A column of thousands of small values is slow to pair, and each half must be large enough to split.
+            large = singles.filter(pl.col("failed") >= _SHARE_TO_PAIR * whole["failed"])
+            self._paired = sorted(large["feature"].unique(maintain_order=True).head(_MOST_FEATURES_IN_PAIRS))
             self._pair_counts = self._count_pairs("true", FEWEST_FAILURES)
         key, size = pl.col("key"), self.rows.conditions.height
         # Ranges are paired coarsely, and only the best pair's are then made exact.
