@@ -6,9 +6,9 @@ import polars as pl
 
 from evalbatch.analysis.database.connection import Database
 from evalbatch.analysis.database.tables import KEY, failures_table, keyed_results, verdict_of
-from evalbatch.analysis.database.views import results_where
+from evalbatch.analysis.database.views import keyed_view
 from evalbatch.errors import EvalbatchError, choices_hint
-from evalbatch.scoring.names import BLOCKED_FROM, HAS_REPLY, ROW_KEY
+from evalbatch.scoring.names import ROW_KEY
 from evalbatch.store.manifest import StoredRun
 from evalbatch.text.masking import has_name_sql
 from evalbatch.values.duck import quote_name, quote_text
@@ -28,12 +28,6 @@ def count_failing(run: StoredRun, rule: str | None, where: str | None = None) ->
     with Database([run], bounded=False) as database:
         failing = _failing(database, run, rule and rule_named(run, rule), where)
         return int(database.frame(f"select count(*) from {failing}").item())
-
-
-def keyed_view(run: StoredRun) -> str:
-    """The view `results`, with the hidden columns that say which row it is and why it failed."""
-    key = KEY if run.manifest.format_version > 1 else f"row_number() over () as {KEY}"
-    return f"({results_where(run, 'true', [key, BLOCKED_FROM, HAS_REPLY])})"
 
 
 def _failing(database: Database, run: StoredRun, rule: str | None, where: str | None) -> str:

@@ -22,7 +22,7 @@ from evalbatch.analysis.database.tables import (
 )
 from evalbatch.analysis.database.timeline import as_of
 from evalbatch.analysis.statistics.sampling import IN_SAMPLE, in_sample
-from evalbatch.scoring.names import fields_column
+from evalbatch.scoring.names import BLOCKED_FROM, HAS_REPLY, fields_column
 from evalbatch.sources.files.cells import COMMA_NUMBER
 from evalbatch.store.columns import SPELLED_TYPES, KeptColumn
 from evalbatch.store.manifest import METRICS, TALLIES, StoredRun
@@ -42,6 +42,7 @@ VIEWS = (
     "rejects",
     "tallies",
     "metrics",
+    "gates",
     "failed_rules",
     "cases",
     "labels",
@@ -159,6 +160,12 @@ def results_where(run: StoredRun, condition: str, more: list[str]) -> str:
     return f"{_RunViews(run, run.name, _KeptColumns([run])).results(more)} where {condition}"
 
 
+def keyed_view(run: StoredRun) -> str:
+    """The view `results`, with the hidden columns that say which row it is and why it failed."""
+    key = KEY if run.manifest.format_version > 1 else f"row_number() over () as {KEY}"
+    return f"({results_where(run, 'true', [key, BLOCKED_FROM, HAS_REPLY])})"
+
+
 class _RunViews:
     """One run's rows of each view. `view_sql` finds each method by the view's name."""
 
@@ -227,6 +234,15 @@ class _RunViews:
             return _no_rows(metric="varchar", segment="varchar", value="varchar", figure="double")
         return f"select {self.as_run}, metric, segment, value, figure from {figures_table(self.run, METRICS)}"
 
+    def gates(self) -> str:
+        selects = [_no_rows(gate="varchar", status="varchar", figure="double", limit="double", baseline="double")]
+        for gate in self.manifest.gates:
+            numbers = (
+                "null" if each is None else f"'{each}'::double" for each in (gate.figure, gate.limit, gate.baseline)
+            )
+            selects.append(f"select {self.as_run}, {quote_text(gate.name)}, '{gate.status}', {', '.join(numbers)}")
+        return " union all ".join(selects)
+
     def failed_rules(self) -> str:
         names = ", ".join(
             f"if(not {verdict_of(rule.name)} and not {is_blocked(place)}, {quote_text(rule.name)}, null)"
@@ -267,7 +283,7 @@ class _RunViews:
 
 
 def _no_rows(**types: str) -> str:
-    columns = ", ".join(f"null::{kind} as {name}" for name, kind in {"run": "varchar", **types}.items())
+    columns = ", ".join(f"null::{kind} as {quote_name(name)}" for name, kind in {"run": "varchar", **types}.items())
     return f"select {columns} where false"
 
 

@@ -12,7 +12,7 @@ import polars as pl
 
 from evalbatch.analysis.database.connection import Database
 from evalbatch.analysis.database.engine import query_engine
-from evalbatch.analysis.database.failing import keyed_view
+from evalbatch.analysis.database.views import keyed_view
 from evalbatch.analysis.figures.tallies import segment_value
 from evalbatch.store.manifest import StoredRun
 from evalbatch.text.masking import value_hash, value_hash_sql
