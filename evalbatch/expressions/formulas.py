@@ -15,6 +15,8 @@ from evalbatch.values.column import PACKED, Kind, Values
 from evalbatch.values.decode import elements
 from evalbatch.values.series import all_rows, masked, nulls, repeated
 
+_PAIRS_AT_A_TIME = 500_000
+
 
 class Outcome(NamedTuple):
     value: pl.Series  # null where there is an error
@@ -138,17 +140,22 @@ def over_items(lists: Formula, variable: str, body: Formula, keeps_items: bool) 
         list_error = given.error
         if rows is not None:
             (counts, list_error), starts = Outcome(counts, list_error).gather(rows), starts.gather(rows)
-        places = pl.select(place=pl.int_ranges(starts, starts + counts, dtype=pl.UInt32))
-        pairs = places.with_row_index("row").explode("place").drop_nulls()
-        owners, items = pairs["row"], items if rows is None else items.gather(pairs["place"])
-        found, errors = Scope({variable: Outcome(items)}, len(owners), scope, owners).outcome(body)
-        error = None
-        if errors is not None:
-            first = (errors.is_not_null() & masked(owners, errors.is_not_null()).is_first_distinct()).arg_true()
-            error = nulls(scope.height, pl.String).scatter(owners.gather(first), errors.gather(first))
-        if keeps_items:
-            owners, found = owners.filter(found), items.filter(found)
-        return Outcome(_as_lists(found, owners, counts.is_not_null())).with_errors([list_error, error])
+        asking = pl.DataFrame({"start": starts, "count": counts}).with_row_index("row")
+        # Each turn meets every item, so there may be far more pairs than items.
+        parts = asking.with_columns(part=pl.col("count").fill_null(0).cast(pl.Int64).cum_sum() // _PAIRS_AT_A_TIME)
+        error, owners, results = nulls(scope.height, pl.String), [], []
+        for some in parts.partition_by("part") or [asking]:
+            places = pl.int_ranges("start", pl.col("start") + pl.col("count"), dtype=pl.UInt32)
+            pairs = some.select("row", place=places).explode("place").drop_nulls()
+            item = Outcome(items.gather(pairs["place"]))
+            found, errors = Scope({variable: item}, pairs.height, scope, pairs["row"]).outcome(body)
+            if errors is not None:
+                failed = pairs.with_columns(error=errors).drop_nulls().unique("row", keep="first")
+                error = error.scatter(failed["row"], failed["error"])
+            owners.append(pairs["row"].filter(found) if keeps_items else pairs["row"])
+            results.append(item.value.filter(found) if keeps_items else found)
+        value = _as_lists(pl.concat(alike(results)), pl.concat(owners), counts.is_not_null())
+        return Outcome(value).with_errors([list_error, error])
 
     return Formula(lists.names | body.names - {variable}, run)
 
