@@ -47,7 +47,7 @@ def score(frame: Any, suite: SuiteSource) -> pl.DataFrame | pl.LazyFrame:
         return results.lazy() if is_lazy else results
     if not table.collect_schema():
         raise InputError("The frame is empty, so there is nothing to score.")
-    scoring = _FrameScoring(Scorer(suite, load_expectations(suite)), table.lazy().with_row_index(_LINE, 1))
+    scoring = _FrameScoring(Scorer(suite, load_expectations(suite)), table.with_row_index(_LINE, 1))
     return scoring.plan() if is_lazy else scoring.collect()
 
 
@@ -60,24 +60,29 @@ def _by_way_of_a_run(table: pl.DataFrame | pl.LazyFrame, suite: Suite) -> pl.Dat
 class _FrameScoring:
     """A lazy plan must know its schema before it has seen a value, so lifted and extracted columns are text."""
 
-    def __init__(self, scorer: Scorer, numbered: pl.LazyFrame) -> None:
-        self.scorer, self.numbered = scorer, numbered
+    def __init__(self, scorer: Scorer, numbered: pl.DataFrame | pl.LazyFrame) -> None:
+        self.scorer, self.numbered = scorer, numbered.lazy()
         expected = scorer.expectations.columns if scorer.expectations else {}
         self.expected = {name: to_stored(series, ("expected", name))[0].dtype for name, series in expected.items()}
         self.found: dict[str, None] = {}
-        empty = self.records(numbered.collect_schema().to_frame())
+        # A small table needs no plan, and so no trial on an empty one, which would take as long as scoring it.
+        is_plain = not (scorer.suite.input.log_format or scorer.expectations)
+        small = numbered if is_plain and isinstance(numbered, pl.DataFrame) and len(numbered) <= _BATCH_ROWS else None
+        self.is_small = small is not None
+        self.first = self.records(numbered.collect_schema().to_frame() if small is None else small)
         self.as_text: set[str] = set()
         if log_format := scorer.suite.input.log_format:
             if log_format.has_spans or log_format.records:
                 # A record inside a row may have a key of a column's name, and a value of another type.
                 self.as_text = set(numbered.collect_schema()) - STANDARD_COLUMNS - {"messages"}
-            self.add_unseen_columns(empty)
+            self.add_unseen_columns(self.first)
         else:
             # A column that the schema lacks is known to be in no row, without collecting anything.
             plain = [paths for paths in scorer.names.required_paths(self.found) if all(map(str.isidentifier, paths))]
             scorer.names.refuse_unknown(plain, self.found)
-        self.names = scorer.names.stored(empty.columns)
-        self.schema: pl.Schema = self.as_results(scorer.score(empty)).schema
+        self.names = scorer.names.stored(self.first.columns)
+        self.first_results = self.as_results(scorer.score(self.first))
+        self.schema: pl.Schema = self.first_results.schema
 
     def add_unseen_columns(self, empty: Records) -> None:
         """Some that the suite names, such as a span's attributes, show only inside a log's records."""
@@ -92,7 +97,7 @@ class _FrameScoring:
         return records
 
     def collect(self) -> pl.DataFrame:
-        results, names = self.plan().collect(), self.scorer.names
+        results, names = self.first_results if self.is_small else self.plan().collect(), self.scorer.names
         if results.height:
             names.refuse_unknown(names.required_paths(self.found), self.found)
             self.scorer.members.refuse_unknown(self.found)

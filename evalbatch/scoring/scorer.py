@@ -37,10 +37,6 @@ class Scored:
     joined: int = 0
 
 
-def _discard(failures: pl.DataFrame) -> None:
-    """For callers that want only the verdicts."""
-
-
 class Scorer:
     def __init__(self, suite: Suite, expectations: Expectations | None) -> None:
         self.suite, self.expectations = suite, expectations
@@ -50,7 +46,7 @@ class Scorer:
         self._mistake, self._checks_whole_replies = self_comparison(self.names), checks_whole_replies(suite)
         self._warned: set[str] = set()
 
-    def score(self, records: Records, sink: FailureSink = _discard) -> Scored:
+    def score(self, records: Records, sink: FailureSink | None = None) -> Scored:
         self.names.refuse_ambiguous(records.columns)
         if self._mistake:  # only now, since a column of the input's own may explain it better
             raise self._mistake
@@ -74,7 +70,7 @@ class Scorer:
         verdicts = apply_rules(rows, row_error, sink)
         return Scored(verdicts, self._kept(rows), rejects, filtered, answered, members, records.joined)
 
-    def score_missing(self, places: pl.Series, sink: FailureSink = _discard) -> Scored:
+    def score_missing(self, places: pl.Series, sink: FailureSink | None = None) -> Scored:
         """The rows of expected cases that had no reply."""
         assert self.expectations is not None
         keys, nothing = self.expectations.keys.gather(places), pl.lit(None, pl.String)

@@ -17,7 +17,7 @@ from evalbatch.values.series import marked, masked, nulls, repeated
 FailureSink = Callable[[pl.DataFrame], None]
 
 
-def apply_rules(rows: BatchRows, row_error: pl.Series, sink: FailureSink, missing: bool = False) -> pl.DataFrame:
+def apply_rules(rows: BatchRows, row_error: pl.Series, sink: FailureSink | None, missing: bool = False) -> pl.DataFrame:
     """The results. Each rule's failures go to the `sink` as soon as they are known.
 
     `row_error` says why a row fails whatever the rules say. `missing` rows are expected cases that never came.
@@ -38,7 +38,8 @@ def apply_rules(rows: BatchRows, row_error: pl.Series, sink: FailureSink, missin
             scores[score_column(rule.name)] = masked(result.score_of_each(passed), applies)
         if isinstance(rule.check, Fields):
             fields[fields_column(rule.name)] = rule.check.compared_fields(rows, result, applies)
-        sink(result.failures.drop("unevaluable").with_columns_seq(position=pl.lit(position, pl.UInt16)))
+        if sink:
+            sink(result.failures.drop("unevaluable").with_columns_seq(position=pl.lit(position, pl.UInt16)))
         if rule.blocking and rule.check.is_code:  # a judge blocks once it has answered
             blocked_from = block(blocked_from, failed, position)
 
@@ -74,9 +75,9 @@ def _applicability(rule: Rule, rows: BatchRows, row_error: pl.Series, missing: b
 
 
 def _failing_with(error: pl.Series, applies: pl.Series) -> Result:
-    rows = (applies & error.is_not_null()).arg_true()
-    if rows.is_empty():
+    if not error.count():
         return PASSED
+    rows = (applies & error.is_not_null()).arg_true()
     return Result.failing(pl.DataFrame({"row": rows, "error": error.gather(rows)}), pl.col("error"), unevaluable=True)
 
 

@@ -24,7 +24,7 @@ def unwrap_fence(texts: pl.Series) -> pl.Series:
 
 def only_block(texts: pl.Series) -> pl.Series:
     """The content of the block, in texts whose only backticks are one plain pair of fences."""
-    inside = texts.str.splitn("```", 3).struct[1]
+    inside = texts.str.splitn("`", 5).struct[3]
     return inside.str.splitn("\n", 2).struct[1].str.strip_suffix("\n").str.strip_suffix("\r")
 
 

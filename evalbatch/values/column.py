@@ -11,7 +11,7 @@ from typing import Any, Final
 import polars as pl
 
 from evalbatch.values import exact, guard, unicode
-from evalbatch.values.series import marked, masked, nulls, patched
+from evalbatch.values.series import marked, masked, nulls, patched, repeated
 
 
 class Kind:
@@ -142,7 +142,15 @@ class Values:
 
     def is_kind(self, *kinds: int) -> pl.Series:
         kinds += (Kind.COMMA_CELL,) if Kind.CELL in kinds else ()
+        if self._only_kind is not None:  # as in most columns
+            return repeated(self._only_kind in kinds, len(self))
         return reduce(operator.or_, (self._kind_or_none == kind for kind in kinds))
+
+    @cached_property
+    def _only_kind(self) -> Any:
+        if self.kind.has_nulls():
+            return None if self.kind.count() else _NO_KIND
+        return lowest if (lowest := self.kind.min()) == self.kind.max() else None
 
     @cached_property
     def _kind_or_none(self) -> pl.Series:
@@ -251,7 +259,9 @@ class Values:
     def as_key(self) -> pl.Series:
         """The text by which ids and keys are compared: `7`, `7.0` and `"7"` are one."""
         text = self.without_nulls().text
-        rows = (self.is_kind(Kind.NUMBER) & text.str.contains(".", literal=True)).arg_true()
+        if not (is_number := self.is_kind(Kind.NUMBER)).any():
+            return text
+        rows = (is_number & text.str.contains(".", literal=True)).arg_true()
         return patched(text, rows, text.gather(rows).str.replace(r"\.0+$", ""))
 
 

@@ -1,12 +1,19 @@
 """Cheap ways to make, thin out and patch Polars columns. `rows` are places in a column, and ascend."""
 
+from functools import cache
+
 import polars as pl
 
 _FEW_ROWS = 10_000
 
 
 def nulls(height: int, dtype: pl.DataType | type[pl.DataType]) -> pl.Series:
-    return pl.Series([None], dtype=dtype).new_from_index(0, height)
+    return _null(dtype).new_from_index(0, height)
+
+
+@cache
+def _null(dtype: pl.DataType | type[pl.DataType]) -> pl.Series:
+    return pl.Series([None], dtype=dtype)
 
 
 def repeated(value: bool | str, height: int) -> pl.Series:
@@ -39,4 +46,4 @@ def patched(series: pl.Series, rows: pl.Series, new: pl.Series) -> pl.Series:
 
 def marked(rows: pl.Series, height: int) -> pl.Series:
     """True at `rows`, and false elsewhere."""
-    return repeated(False, height).scatter(rows, True)
+    return repeated(False, height).scatter(rows, True) if len(rows) else repeated(False, height)
