@@ -79,18 +79,16 @@ def lasting_drop(points: Sequence[Point]) -> Drop | None:
     return Drop(levels[first], since) if since else None
 
 
-def past_the_limit(points: Sequence[Point], limits: dict[str, Any]) -> Drop | None:
+def past_the_limit(points: Sequence[Point], limits: dict[str, Any], baseline: float | None) -> Drop | None:
     """The latest runs in a row whose metric is past a gate's limit, and those before them.
 
-    For a limit on its change, they are the runs that are nearer to the newest than to what was usual.
+    For a limit on its change, they are the runs that are nearer to the newest than to the gate's `baseline`.
     """
     low, high = (default if limits.get(name) is None else limits[name] for name, default in _NO_LIMITS.items())
     newest = points[-1].figure
-    if low <= newest <= high:
-        if len(points) < 2 or all(limits.get(name) is None for name in ("max_rise", "max_drop")):
-            return None
-        halfway = (newest + median(point.figure for point in points[:-1])) / 2
-        low, high = (-math.inf, halfway) if newest > halfway else (halfway, math.inf)
+    if low <= newest <= high and baseline is not None:
+        halfway = (newest + baseline) / 2
+        low, high = (-math.inf, halfway) if newest > baseline else (halfway, math.inf)
     first = len(points)
     while first and not low <= points[first - 1].figure <= high:
         first -= 1

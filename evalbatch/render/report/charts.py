@@ -16,6 +16,7 @@ from evalbatch.words import figure, percent, plural
 
 _DATES_ON_AN_AXIS = 4
 _MOST_CHARTS = 30
+_ALL_ROWS = "all rows"
 
 
 @dataclass(frozen=True)
@@ -58,8 +59,8 @@ class Trend:
         self.blamed, self.labels = blamed, labels
         self.points = trend_points(runs, set(blamed.values()))
         manifest = runs[-1].manifest
-        self.broken_limits = {
-            subject_of(metric=gate.metric): limits
+        self.broken_gates = {
+            subject_of(metric=gate.metric): (limits, gate.baseline)
             for gate, limits in zip(manifest.gates, written_gates(manifest), strict=True)
             if gate.metric and gate.status in ("failed", "warned")
         }
@@ -68,7 +69,7 @@ class Trend:
         charts = {subject: self._chart(subject, name) for subject, name in subjects.items() if subject in self.points}
         # What a gate or a finding names comes first, and then whatever has dropped.
         order = sorted(
-            charts, key=lambda each: (each not in {*blamed, *self.broken_limits}, not charts[each].lines[0].drop)
+            charts, key=lambda each: (each not in {*blamed, *self.broken_gates}, not charts[each].lines[0].drop)
         )
         self.charts = {subject: charts[subject] for subject in order[:_MOST_CHARTS]}
         self.charts_left_out = len(order[_MOST_CHARTS:])
@@ -95,7 +96,7 @@ class Trend:
         return next((line.drop for line in reversed(lines) if line.drop), None)
 
     def _chart(self, subject: Subject, name: str) -> Chart:
-        lines = [self._line(subject, "all rows", self.points[subject])]
+        lines = [self._line(subject, _ALL_ROWS, self.points[subject])]
         place = self.blamed.get(subject)
         if place and (points := self.points.get(subject._replace(place=place))):
             lines.append(self._line(subject, self.labels.place(*place), points))
@@ -108,9 +109,11 @@ class Trend:
         return Chart(name, lines, False, bottom, max(math.ceil(high * 50) / 50, bottom + 0.02))
 
     def _line(self, subject: Subject, label: str, points: list[Point]) -> Line:
-        if limits := self.broken_limits.get(subject):
-            is_current = points[-1].run == len(self.names) - 1
-            drop, word = past_the_limit(points, limits) if is_current else None, self._metric_in_words
+        if subject in self.broken_gates and points[-1].run == len(self.names) - 1:
+            limits, baseline = self.broken_gates[subject]
+            # With `by`, the baseline is that of the worst value.
+            is_its_baseline = bool(limits.get("by")) == (label != _ALL_ROWS)
+            drop, word = past_the_limit(points, limits, baseline if is_its_baseline else None), self._metric_in_words
         else:
             drop, word = lasting_drop(points), self._drop_in_words
         return Line(label, points, word(label, drop), drop.since[0].run) if drop else Line(label, points)
