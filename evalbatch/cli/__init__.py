@@ -18,7 +18,7 @@ _KINDS = {SuiteError: "suite", InputError: "input", UnfinishedError: "unfinished
 
 class _Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        note(f"Warning: {record.getMessage()}" if record.levelno > logging.INFO else record.getMessage())
+        note(f"Warning: {_masked(record.getMessage())}" if record.levelno > logging.INFO else record.getMessage())
 
 
 def start() -> None:
@@ -49,7 +49,8 @@ def main() -> None:
         elif not isinstance(stop.__context__, BrokenPipeError):
             raise
     except EvalbatchError as error:
-        _report(str(error), next((name for kind, name in _KINDS.items() if isinstance(error, kind)), "call"))
+        kind = next((name for kind, name in _KINDS.items() if isinstance(error, kind)), "call")
+        _report(_masked(str(error)), kind)
     except OSError as error:
         _report(f"{error.strerror}: {error.filename}" if error.filename else str(error), "system")
     except BaseException as error:  # an engine's panic is not an `Exception`
@@ -64,6 +65,13 @@ def main() -> None:
 def _report(cause: str, kind: str, prefix: str = "Error: ") -> None:
     note(prefix + cause)
     _print_as_json(cause, kind)
+
+
+def _masked(message: str) -> str:
+    """It may name ids and values, and a job's log is read by many."""
+    from evalbatch.text.masking import Masker
+
+    return Masker().name(without_passwords(message))
 
 
 def _print_as_json(cause: str, kind: str) -> None:

@@ -122,6 +122,9 @@ def test_values_and_ids_are_masked_in_every_figure_and_stay_apart(cli):
         assert "zelda" in cli(*command, "--no-mask", *["--force"] * (command[0] == "run")).out
     assert "zelda" not in evalbatch.report(["before", "after"], out="report.html").read_text("utf-8")
 
+    refused = cli("compare", "after", "--by", "case_id", "--base", "a", "--new", "b").err
+    assert "[email hidden #" in refused and "zelda" not in refused
+
     tag = re.search(r"hidden #(\w+)", cli("summary", "before", "--by", "case_id").out)[1]
     assert len(evalbatch.sql(f"from results where left(sha256(case_id), 10) = '{tag}'", "before")) == 20
 
@@ -138,6 +141,7 @@ def test_a_scorecard_is_masked_and_compares_with_one_that_was_not(cli, monkeypat
     write_jsonl("records.jsonl", owners("x"))
     said = cli("scorecard", "update", "suite.yaml").out
     assert "zelda" not in said + Path("scores.yaml").read_text()
+    assert "zelda" not in evalbatch.report(out="report.html").read_text("utf-8")
     assert "was 100.0% (40 of 40)" in said and "absent" not in said
 
 
