@@ -64,6 +64,7 @@ class GateResult(msgspec.Struct):
     metric: str | None = None
     drop_unchecked: str | None = None  # why its `max_drop` or `max_rise` was not checked
     baseline_runs: list[str] = []  # with `against`, the names of the runs that it used
+    values: list[str | None] = []  # with `by`, the first few in which it does not hold, the worst first
     # Of the place that comes closest to the limit, or misses it by most.
     figure: float | None = None
     limit: float | None = None

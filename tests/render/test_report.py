@@ -123,6 +123,15 @@ def test_a_value_that_a_gate_names_is_in_the_table():
     assert "tiny" in [place["value"] for place in data_of(page)["places"]]
 
 
+def test_a_gate_against_several_runs_leads_to_the_value_that_broke_it():
+    gates = [{"metric": "cost", "max_rise": "20%", "against": "7d", "by": "team"}]
+    suite = one_rule({"check": "json"}, segments=["team"], metrics={"cost": "avg(paid)"}, gates=gates)
+    for day, paid in enumerate([1, 1, 2, 2], 1):
+        records = [{"reply": "1", "team": "a", "paid": 1}, {"reply": "1", "team": "b", "paid": paid}]
+        run_records(suite, records, out=f"runs/{day}", as_of=f"2026-03-0{day}")
+    assert "The rise in team = b began on 3 Mar" in page_of("runs").partition("</header>")[0]
+
+
 def test_a_small_value_that_stands_out_is_not_why_a_gate_fails():
     records = [{"reply": "yyyn"[n % 4], "team": "big"} for n in range(1000)] + [{"reply": "x", "team": "tiny"}] * 20
     suite = one_rule({"check": "equals", "value": "y"}, segments=["team"], gates=[{"min_pass_rate": 0.9}])

@@ -106,6 +106,8 @@ class _GateCheck:
         # The last digits of a sum depend on the order of its terms.
         rounded = (None if each is None else float(f"{float(each):.13g}") for each in measured)
         result.figure, result.limit, result.baseline = rounded
+        first = broken.head(_NAMED_VALUES).iter_rows(named=True) if self.gate.by else ()
+        result.values = [row["value"] for row in first if row.get("place", _VALUE) == _VALUE]
         return result
 
     def result(self, holds: bool | None, *findings: str) -> GateResult:

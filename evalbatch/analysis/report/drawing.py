@@ -21,7 +21,7 @@ from evalbatch.analysis.database.tables import (
     verdict_of,
 )
 from evalbatch.analysis.figures.tallies import segment_value
-from evalbatch.analysis.report.blame import Place
+from evalbatch.analysis.report.trends import Place
 from evalbatch.scoring.names import BLOCKED_FROM, ROW_KEY
 from evalbatch.store.manifest import StoredRun
 from evalbatch.values.duck import quote_name, quote_text

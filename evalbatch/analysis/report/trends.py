@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 from evalbatch.analysis.database.connection import Database
 from evalbatch.analysis.database.views import run_names
-from evalbatch.analysis.report.blame import Place
 from evalbatch.store.manifest import StoredRun
 from evalbatch.values.duck import quote_text
 
@@ -19,6 +18,11 @@ _STANDARD_ERRORS = 3.5
 _MEDIAN_OF_Z_SQUARED = 0.455
 _RUNS_TO_TELL_THE_NOISE = 6
 _NO_LIMITS = {"min": -math.inf, "max": math.inf}
+
+
+class Place(NamedTuple):
+    segment: str
+    value: str | None
 
 
 class Point(NamedTuple):

@@ -12,10 +12,10 @@ from evalbatch import words
 from evalbatch.analysis.comparison.runs import compare_runs
 from evalbatch.analysis.database.personal_data import masker_of
 from evalbatch.analysis.figures.summary import summarise
-from evalbatch.analysis.report.blame import Place
 from evalbatch.analysis.report.drawing import draw_failures
 from evalbatch.analysis.report.history import History
 from evalbatch.analysis.report.listings import broken_lines, cases_that_never_pass
+from evalbatch.analysis.report.trends import Place
 from evalbatch.render import comparison_wording, wording
 from evalbatch.render.escaping import visible
 from evalbatch.render.layouts import failures_command

@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from typing import Any, NamedTuple
 
 from evalbatch.analysis.database.tables import WHOLE_ROWS
-from evalbatch.analysis.report.blame import Place
 from evalbatch.analysis.report.drawing import ALL_ROWS, OTHER, Count, Example
+from evalbatch.analysis.report.trends import Place
 from evalbatch.render.report.passages import one_line, readable
 from evalbatch.store.manifest import Manifest
 from evalbatch.text.masking import Masker

@@ -8,8 +8,16 @@ from statistics import median
 from evalbatch.analysis.database.timeline import as_of
 from evalbatch.analysis.database.views import run_names
 from evalbatch.analysis.database.written_rules import written_gates
-from evalbatch.analysis.report.blame import Place
-from evalbatch.analysis.report.trends import Drop, Point, Subject, lasting_drop, mean_rate, past_the_limit, trend_points
+from evalbatch.analysis.report.trends import (
+    Drop,
+    Place,
+    Point,
+    Subject,
+    lasting_drop,
+    mean_rate,
+    past_the_limit,
+    trend_points,
+)
 from evalbatch.render.report.labels import Labels
 from evalbatch.store.manifest import StoredRun
 from evalbatch.words import figure, percent, plural
@@ -59,8 +67,9 @@ class Trend:
         self.blamed, self.labels = blamed, labels
         self.points = trend_points(runs, set(blamed.values()))
         manifest = runs[-1].manifest
+        # By metric, and by whether the gate looks at each value.
         self.broken_gates = {
-            subject_of(metric=gate.metric): (limits, gate.baseline)
+            (subject_of(metric=gate.metric), bool(limits.get("by"))): (limits, gate.baseline)
             for gate, limits in zip(manifest.gates, written_gates(manifest), strict=True)
             if gate.metric and gate.status in ("failed", "warned")
         }
@@ -68,9 +77,8 @@ class Trend:
         subjects |= {subject_of(metric=name): name for name in manifest.metrics}
         charts = {subject: self._chart(subject, name) for subject, name in subjects.items() if subject in self.points}
         # What a gate or a finding names comes first, and then whatever has dropped.
-        order = sorted(
-            charts, key=lambda each: (each not in {*blamed, *self.broken_gates}, not charts[each].lines[0].drop)
-        )
+        named = {*blamed, *(subject for subject, _ in self.broken_gates)}
+        order = sorted(charts, key=lambda each: (each not in named, not charts[each].lines[0].drop))
         self.charts = {subject: charts[subject] for subject in order[:_MOST_CHARTS]}
         self.charts_left_out = len(order[_MOST_CHARTS:])
 
@@ -109,11 +117,9 @@ class Trend:
         return Chart(name, lines, False, bottom, max(math.ceil(high * 50) / 50, bottom + 0.02))
 
     def _line(self, subject: Subject, label: str, points: list[Point]) -> Line:
-        if subject in self.broken_gates and points[-1].run == len(self.names) - 1:
-            limits, baseline = self.broken_gates[subject]
-            # With `by`, the baseline is that of the worst value.
-            is_its_baseline = bool(limits.get("by")) == (label != _ALL_ROWS)
-            drop, word = past_the_limit(points, limits, baseline if is_its_baseline else None), self._metric_in_words
+        gate = self.broken_gates.get((subject, label != _ALL_ROWS))
+        if gate and points[-1].run == len(self.names) - 1:
+            drop, word = past_the_limit(points, *gate), self._metric_in_words
         else:
             drop, word = lasting_drop(points), self._drop_in_words
         return Line(label, points, word(label, drop), drop.since[0].run) if drop else Line(label, points)

@@ -3,7 +3,7 @@
 from collections import Counter
 from urllib.parse import quote, urlencode
 
-from evalbatch.analysis.report.blame import Place
+from evalbatch.analysis.report.trends import Place
 from evalbatch.render.report.passages import one_line
 from evalbatch.text.masking import Masker
 from evalbatch.words import NO_VALUE

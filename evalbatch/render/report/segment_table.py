@@ -5,8 +5,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from evalbatch.analysis.figures.summary import Counts, Segment, Summary
-from evalbatch.analysis.report.blame import Place
-from evalbatch.analysis.report.trends import Subject
+from evalbatch.analysis.report.trends import Place, Subject
 
 FEWEST_ROWS_TO_SHADE = 10
 _VALUES_A_SEGMENT = 12

@@ -8,12 +8,12 @@ from evalbatch.analysis.database.written_rules import written_gates
 from evalbatch.analysis.explain.explaining import in_segments
 from evalbatch.analysis.explain.findings import Finding
 from evalbatch.analysis.explain.gates import gate_findings
-from evalbatch.analysis.report.blame import Place, values_past_the_limit
 from evalbatch.analysis.report.history import History
-from evalbatch.analysis.report.trends import Subject
+from evalbatch.analysis.report.trends import Place, Subject
 from evalbatch.render.report.charts import subject_of
 from evalbatch.store.manifest import GateResult
 from evalbatch.text.masking import Masker
+from evalbatch.words import MASKED_NAME
 
 _ORDER = ("failed", "warned", "skipped", "passed")
 _FINDINGS, _MARKED_VALUES = 3, 50
@@ -87,9 +87,9 @@ def verdict_of(history: History, comparison: Comparison | None, masker: Masker, 
     worse = {(each.name, each.segment, each.value): each for each in changes if each.verdict == "worse"}
     best = gate_findings(run, history.baseline, masker, ("failed", "warned"), only_segments=not text)
     stories, told = [], set()
-    for gate, limits, past_the_limit, found in zip(
-        manifest.gates, written_gates(manifest), values_past_the_limit(run, comparison), best, strict=True
-    ):
+    for gate, limits, found in zip(manifest.gates, written_gates(manifest), best, strict=True):
+        # A scorecard's gates name masked values, which the run's rows do not have.
+        past_the_limit = [Place(limits["by"], value) for value in gate.values if not MASKED_NAME.search(value or "")]
         has_limit = any(limits.get(name) is not None for name in ("min_pass_rate", "max_failures", "max_drop"))
         of_failures = has_limit and not gate.metric
         finding = found if found and (found.share >= _SHARE_TO_BLAME or found.is_new) else None
