@@ -17,7 +17,7 @@ from evalbatch.analysis.database.connection import named_queries
 from evalbatch.analysis.database.views import VIEWS
 from evalbatch.checks.base.check import Check, all_checks
 from evalbatch.cli import app
-from tests.helpers import ROOT, cli_process, verdicts, write_jsonl, write_suite
+from tests.helpers import ROOT, verdicts, write_jsonl, write_suite
 
 PAGES = {path.name: path.read_text("utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
 CHECK_ROWS = {
@@ -72,22 +72,19 @@ def test_help_lists_whole_lines_with_init_and_run_first(cli):
     assert "..." not in listed
 
 
-def test_a_check_and_a_format_can_be_added_as_the_design_page_says():
-    shutil.copytree(ROOT / "evalbatch", "evalbatch", ignore=shutil.ignore_patterns("__pycache__"))
-    shutil.copytree(ROOT / "queries", "queries")
-    for path, code in re.findall(r"```py\n# (\S+)\n(.*?)```", PAGES["design.md"], re.DOTALL):
+def test_a_check_and_a_format_can_be_added_as_the_docs_say():
+    for path, code in re.findall(r"```py\n# (\S+)\n(.*?)```", PAGES["extending.md"], re.DOTALL):
         Path(path).write_text(code)
-    checks, formats = Path("evalbatch/checks/__init__.py"), Path("evalbatch/sources/formats/__init__.py")
-    checks.write_text(checks.read_text().replace("    citations,", "    capitals,\n    citations,"))
-    registered = formats.read_text().replace("    bedrock,", "    bedrock,\n    acme,", 1)
-    formats.write_text(registered.replace("    messages.FORMAT,", "    acme.FORMAT,\n    messages.FORMAT,"))
-    answers = [{"text": "Hello", "ending": "stop"}, {"text": "HELLO", "ending": "length"}]
-    write_jsonl("log.jsonl", [{"call": at, "answer": answer} for at, answer in enumerate(answers)])
-    write_suite("suite.yaml", input={"format": "acme"}, rules=[{"name": "calm", "check": "capitals"}])
-    assert cli_process("run", "suite.yaml", "log.jsonl").returncode == 0
-    assert evalbatch.sql("select id, outcome, rule_calm from results").rows() == [
-        ("0", "ok", True),
-        ("1", "truncated", False),
+    ends = [("Hello", "stop"), ("HELLO", "length")]
+    events = [{"event": "llm_end", "run": why, "text": text, "why": why, "meta": {"team": "a"}} for text, why in ends]
+    write_jsonl("log.jsonl", [{"event": "start"}, *events])
+    write_suite("suite.yaml", input={"format": "mine:read"}, rules=[{"name": "calm", "check": "capitals"}])
+    subprocess.run(
+        [sys.executable, "-c", "import acme, evalbatch; evalbatch.run('suite.yaml', 'log.jsonl')"], check=True
+    )
+    assert evalbatch.sql("select team, outcome, rule_calm from results").rows() == [
+        ("a", "ok", True),
+        ("a", "truncated", False),
     ]
 
 
