@@ -4,9 +4,8 @@ import logging
 import re
 from collections.abc import Collection
 
-from sqlglot import Dialect, exp
+from sqlglot import Dialect, TokenType, exp
 from sqlglot.errors import ParseError, SqlglotError
-from sqlglot.tokens import TokenType
 
 from evalbatch.text import spans
 
@@ -19,7 +18,11 @@ _WRITES = (
     *(exp.Create, exp.Alter, exp.Drop, exp.Comment, exp.Grant, exp.Revoke, exp.Analyze),
     *(exp.Set, exp.Use, exp.Pragma, exp.Attach, exp.Detach, exp.Execute, exp.Transaction, exp.Commit, exp.Rollback),
 )
-_WRITING_CLAUSES = {exp.Into: "SELECT INTO", exp.Lock: "a lock on rows", exp.NextValueFor: "NEXT VALUE FOR"}
+_WRITING_CLAUSES: dict[type, str] = {
+    exp.Into: "SELECT INTO",
+    exp.Lock: "a lock on rows",
+    exp.NextValueFor: "NEXT VALUE FOR",
+}
 _WRITING_FUNCTION = re.compile(
     r"(?i)nextval|setval|set_config|load_extension|writefile|openquery|openrowset|dblink\w*|query_to_xml\w*"
     r"|lo_(?!get)\w+|pg_(?:terminate|cancel|reload|rotate|create|drop|switch|promote|notify|advisory|file|stat_reset)\w*"
@@ -30,6 +33,8 @@ _EXPLAIN = re.compile(
 )
 # T-SQL needs no semicolon, so what looks like an alias may start a second statement.
 _NO_ALIAS = {"delete", "update", "insert", "drop", "truncate", "exec", "execute", "shutdown", "commit", "rollback"}
+# "Use caution" and "end" parse, and are prose.
+_FEW_WORDS = re.compile(r"\s*(?:[A-Z][a-z]+(?: [a-z]+)?|[a-z]+)\s*")
 _DEFAULT_SCHEMAS = ("public.", "dbo.", "main.")
 _NEED_NO_RECURSIVE = ("tsql", "sqlite", "oracle", "snowflake")
 
@@ -53,7 +58,7 @@ def parse_one(text: str, dialect: str | None) -> exp.Expr:
     if len(statements) > 1:
         raise NotAStatement("has {} SQL statements, expected one", len(statements))
     [statement] = statements
-    if not isinstance(statement, (*_READS, *_WRITES, exp.Command)):
+    if not isinstance(statement, (*_READS, *_WRITES, exp.Command)) or _FEW_WORDS.fullmatch(text):
         raise NotAStatement("is not SQL: it is no statement")
     for node in statement.walk():
         if fault := _fault(node):

@@ -22,6 +22,7 @@ def test_a_statement_and_no_prose():
         *("Select one", "Show me the orders", "Explain this", "From London", "Update", "Delete everything", "Set"),
         *("SELECT * FROM", "SELECT 'a FROM t", "SELECT 1; SELECT 2", "```sql\nSELECT 1\n```", "Call me", "SELECT *"),
         *("I can't write that query.", "SELECT a FROM t WHERE", "SELECT " + "(" * 5000, "Insert coin", "Update soon"),
+        *("Use caution", "Begin", "commit", "Describe yourself", "Copy that", "/* a */" * 50),
     ]
     assert wrong({}, passing, failing) == []
 
