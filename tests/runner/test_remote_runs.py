@@ -141,3 +141,14 @@ def test_a_second_job_on_the_same_work_removes_nothing_that_the_first_reads(runs
     first, _ = (evalbatch.run(SUITE, path, out=runs / "1", force=True) for _ in range(2))
     first.stored.drop_downloads()
     assert (first.summary().passed, first.results.collect().height) == (1, 1)
+
+
+def test_other_written_files(runs, cli):
+    write_jsonl("log.jsonl", [{"reply": "{}"}] * 3)
+    assert cli("init", "log.jsonl", "--out", runs / "suite.yaml").code == 0
+    assert "--force" in cli("init", "log.jsonl", "--out", runs / "suite.yaml").err
+    Path("suite.yaml").write_bytes((runs / "suite.yaml").read_bytes())
+    assert cli("run", "suite.yaml", "--junit", runs / "gates.xml").code == 0
+    assert (runs / "gates.xml").read_bytes().startswith(b"<?xml")
+    assert cli("run", "suite.yaml", "gone.jsonl", "--junit", runs / "gates.xml").code == 2
+    assert not (runs / "gates.xml").exists()

@@ -167,7 +167,7 @@ def _of_failed_gates(run: StoredRun, masker: Masker | None) -> list[Finding | No
 
 def _repeats(database: Database, run: StoredRun) -> Repeats | None:
     if not run.manifest.keeps("verdicts"):
-        return msgspec.convert(run.manifest.repeat_figures, Repeats | None, str_keys=True)  # type: ignore[no-any-return]
+        return msgspec.convert(run.manifest.repeat_figures, Repeats | None, str_keys=True)
     return repeat_figures(database, run) if run.manifest.cases_repeat else None
 
 

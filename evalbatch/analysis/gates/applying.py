@@ -73,9 +73,8 @@ class _GateCheck:
             self.drop_unchecked = self.baseline.changed
         elif lacking.height == table.height:
             what = f"figure for {gate.metric}" if gate.metric else f"rate for {self.rule or 'whole rows'}"
-            self.drop_unchecked = f"the baseline has no {what}" + f" in any of these values of {gate.by}" * bool(
-                gate.by
-            )
+            where = f" in any of these values of {gate.by}" if gate.by else ""
+            self.drop_unchecked = f"the baseline has no {what}{where}"
         elif lacking.height:
             self.notes.append(f"drop not checked: the baseline has no rows for {self.named(lacking)}")
 
@@ -168,15 +167,13 @@ class _MetricGate(_GateCheck):
             return f"{counted} (if that is as expected, list it in `input.optional`)"
         if row["figure"] is None:
             return "the metric has no figure"
-        short = figure(row["figure"])
-        looks_equal = short in map(figure, (self.gate.min, self.gate.max, row["base_figure"]))
+        now, before = row["figure"], row["base_figure"]
+        looks_equal = figure(now) in map(figure, (self.gate.min, self.gate.max, before))
         spell = repr if looks_equal and not row["holds"] else figure
-        if row["base_figure"] is None:
-            return spell(row["figure"])
-        share = (
-            f" ({(row['figure'] - row['base_figure']) / abs(row['base_figure']):+.1%})" if row["base_figure"] else ""
-        )
-        return f"{spell(row['figure'])}, was {spell(row['base_figure'])}{share}"
+        if before is None:
+            return spell(now)
+        share = f" ({(now - before) / abs(before):+.1%})" if before else ""
+        return f"{spell(now)}, was {spell(before)}{share}"
 
     def measured(self, row: Row) -> tuple[float | None, float | None, float | None]:
         limits = [name for name in ("min", "max", "max_rise", "max_drop") if getattr(self.gate, name) is not None]
