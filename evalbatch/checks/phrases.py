@@ -1,5 +1,6 @@
 """`contains`, `forbids`, `starts_with` and `ends_with`: literal phrases in text."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
@@ -13,7 +14,7 @@ from evalbatch.checks.base.quoting import quoted
 from evalbatch.checks.base.result import PASSED, Result
 from evalbatch.checks.base.value_check import ValueCheck
 from evalbatch.options import Column, RowText, RowTexts
-from evalbatch.text.phrase_search import find_word, hints, locate, searchable, tidied, tidied_phrases
+from evalbatch.text.phrase_search import find_word, hints, locate, searchable, tidied, tidied_phrases, with_word_edges
 from evalbatch.values import unicode
 from evalbatch.values.column import TEXT, Values
 from evalbatch.values.series import patched, repeated
@@ -32,15 +33,27 @@ class _Fixed:
     written: tuple[str, ...]
     tidy: list[str]
     hints: list[str]
+    any_hint: str  # without the edges of words, so that the engine can leap from one likely place to the next
     places: dict[str, int]  # of each tidy phrase, its first in the list
     is_ascii: bool
 
 
 @lru_cache(maxsize=1000)
 def _fixed(phrases: tuple[str, ...], case_sensitive: bool, whole_word: bool) -> _Fixed:
-    tidy = tidied_phrases(pl.Series(phrases), case_sensitive)
+    if all(re.fullmatch("[A-Za-z0-9]+(?: [A-Za-z0-9]+)*", phrase) for phrase in phrases):  # as most are
+        tidy = [phrase if case_sensitive else phrase.lower() for phrase in phrases]
+    else:
+        tidy = tidied_phrases(pl.Series(phrases), case_sensitive).to_list()
+    anywhere = hints(tidy)
     places = {phrase: place for place, phrase in reversed(list(enumerate(tidy)))}
-    return _Fixed(phrases, tidy.to_list(), hints(tidy, whole_word), places, "".join(places).isascii())
+    return _Fixed(
+        phrases,
+        tidy,
+        with_word_edges(anywhere) if whole_word else anywhere,
+        "|".join(anywhere),
+        places,
+        "".join(places).isascii(),
+    )
 
 
 class _Phrases(ValueCheck):
@@ -133,9 +146,7 @@ class Forbids(_Phrases):
 
     def examine(self, inputs: CheckInput) -> Result:
         if few := self._few():
-            # Without the edges of words, the engine can leap from one likely place to the next.
-            anywhere = _fixed(few.written, self.case_sensitive, whole_word=False).hints
-            inputs = inputs.where(self._matching(inputs.frame["text"], "|".join(anywhere)))
+            inputs = inputs.where(self._matching(inputs.frame["text"], few.any_hint))
         if inputs.frame.is_empty():
             return PASSED
         phrases = self._first(inputs, occurring=True)

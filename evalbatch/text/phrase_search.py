@@ -73,12 +73,14 @@ def tidied_phrases(phrases: pl.Series, case_sensitive: bool) -> pl.Series:
     return _evenly_spaced(unicode.normal(phrases) if case_sensitive else unicode.folded(phrases))
 
 
-def hints(tidy_phrases: pl.Series, whole_word: bool) -> list[str]:
+def hints(tidy_phrases: list[str]) -> list[str]:
     """For each phrase, a quick regex that matches every `searchable` text in which it occurs."""
-    runs = tidy_phrases.str.extract_all(r"[\p{L}\p{M}--ʼ]+|\d+").to_list()
-    found = [_BETWEEN_WORDS.join(words) for words in runs]
-    if not whole_word:
-        return found
+    runs = pl.Series(tidy_phrases).str.extract_all(r"[\p{L}\p{M}--ʼ]+|\d+").to_list()
+    return [_BETWEEN_WORDS.join(words) for words in runs]
+
+
+def with_word_edges(found: list[str]) -> list[str]:
+    """`hints` for whole words."""
     # Only ASCII's word boundary is quick. Emphasis may put an underscore between it and the phrase.
     found = [re.sub("^(?=[A-Za-z0-9])", r"(?-u:\\b)_*", hint) for hint in found]
     return [re.sub("(?<=[A-Za-z0-9])$", r"_*(?-u:\\b)", hint) for hint in found]
