@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import polars as pl
 
-from evalbatch.values.column import TEXT
+_MARK = "\ufdd0"  # a noncharacter, which Unicode keeps for such use
 
 
 @lru_cache(maxsize=10_000)
@@ -31,13 +31,19 @@ def matches(texts: pl.Series, pattern: str) -> pl.DataFrame:
     `row` is the text's place, `start` the count of characters before the match, and `written` the match.
     `before` and `after` reach to the next match on that side, or to the text's end.
     """
-    found = texts.to_frame("text").with_row_index("row").with_columns_seq(written=TEXT.str.extract_all(pattern))
-    gaps = pl.col("gaps")
+    # Marking the matches takes one pass of the regex, where finding them and then the gaps would take two.
+    if texts.str.contains(_MARK, literal=True).any():
+        texts = texts.str.replace_all(_MARK, "\ufffd", literal=True)
+    pieces = texts.str.replace_all(pattern, f"{_MARK}${{0}}{_MARK}").str.split(_MARK)
+    piece = pl.col("piece")
     each = (
-        found.filter(pl.col("written").list.len() > 0)
-        .select_seq("row", "written", gaps=TEXT.str.split(pattern, literal=False))
-        .select_seq("row", "written", before=gaps.list.head(gaps.list.len() - 1), after=gaps.list.slice(1))
-        .explode("written", "before", "after")
+        pieces.to_frame("piece")
+        .with_row_index("row")
+        .with_columns_seq(place=pl.int_ranges(piece.list.len()))
+        .explode("piece", "place")
+        .select_seq("row", "place", written=piece, before=piece.shift(), after=piece.shift(-1))
+        .filter(pl.col("place") % 2 == 1)
+        .drop("place")
     )
     length = pl.col("written").str.len_chars().cast(pl.Int64)
     step = pl.col("before").str.len_chars() + length

@@ -26,8 +26,8 @@ ClaimKind = Literal["numbers", "quotes", "urls"]
 
 _NOUNS = {"numbers": "the number", "quotes": "the quotation", "urls": "the URL", "pattern": "the value"}
 _LAST = 2**32 - 1
-# Reading a text takes many times its size, so only this much is read at once.
-_BYTES_AT_ONCE = 8 * 2**20
+# A number takes far more memory to read than its digits, so only texts of this weight are read at once.
+_BYTES_AT_ONCE, _BYTES_OF_A_NUMBER = 48 * 2**20, 100
 
 
 class Grounded(ValueCheck):
@@ -172,7 +172,8 @@ def _by_call(asked: pl.DataFrame, inputs: CheckInput) -> pl.DataFrame:
 
 def _in_portions(asked: pl.DataFrame, sources: pl.DataFrame) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
     """Some owners at a time, with their texts and their sources."""
-    sizes = pl.concat(each.select("owner", size=TEXT.str.len_bytes().cast(pl.Int64)) for each in (asked, sources))
+    weight = TEXT.str.len_bytes() + TEXT.str.count_matches("[0-9]+").cast(pl.Int64) * _BYTES_OF_A_NUMBER
+    sizes = pl.concat(each.select("owner", size=weight) for each in (asked, sources))
     sizes = sizes.group_by("owner").sum().sort("owner").with_columns(portion=pl.col("size").cum_sum() // _BYTES_AT_ONCE)
     limits = sizes.group_by("portion", maintain_order=True).agg(low=pl.col("owner").min(), high=pl.col("owner").max())
     for low, high in limits.select("low", "high").rows() or [(0, 0)]:

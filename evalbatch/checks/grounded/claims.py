@@ -124,7 +124,8 @@ def readable(texts: pl.Series, is_source: bool = False) -> pl.Series:
 
 def readable_sources(sources: pl.DataFrame) -> pl.DataFrame:
     texts = with_plain_hyphens(readable(sources["text"], is_source=True))
-    tables = texts.str.contains(_CSV_HEADER).arg_true()
+    tables = texts.str.contains(r"\d,\d").arg_true()
+    tables = tables.filter(texts.gather(tables).str.contains(_CSV_HEADER))
     apart = pl.Series(map(_with_cells_apart, texts.gather(tables)), dtype=pl.String)
     return sources.with_columns(text=patched(texts, tables, apart))
 

@@ -11,11 +11,14 @@ import polars as pl
 from evalbatch.checks.grounded import claims
 from evalbatch.checks.grounded.support import Source, is_claim, with_arithmetic
 from evalbatch.text.figures import PHRASE, Phrase, figures_in, read_figure, with_its_words
+from evalbatch.values.column import TEXT
 from evalbatch.values.series import marked, patched
 
 _SUPPORTED, _WRITTEN = pl.col("supported"), pl.col("written")
 _AROUND = 60  # characters on either side of a figure, enough to read it by
 _FEW = 20
+# Escapes, the cells of a table and the numbers of a list can be read only in the whole source.
+_IN_DOUBT = r"""\\|\d,\S|\S,\d|(?:["\n(*#]|[.,:;!?] |and |or )\s*\d\d?[.)]"""
 _VERDICT = {"supported": pl.Boolean, "shown": pl.String, "near": pl.String}
 Verdict = tuple[bool, str | None, str | None]
 
@@ -46,14 +49,19 @@ def _excerpts(claimed: pl.DataFrame, sources: pl.DataFrame) -> pl.DataFrame:
     # Each search goes through a whole source, so many would not take linear time.
     claimed = claimed.select("owner", "written").unique().filter(pl.len().over("owner") <= _FEW)
     pairs = claimed.join(sources.filter(pl.col("owner").is_unique() & (pl.col("number") == 0)), on="owner")
-    sides = pairs.select_seq("owner", "number", "written", sides=pl.col("text").str.splitn(_WRITTEN, 2)).unnest("sides")
-    left, right = pl.col("field_0").str.tail(_AROUND), pl.col("field_1").str.head(_AROUND)
-    sides = sides.with_columns_seq(text=left + _WRITTEN + right, place=left.str.len_chars())
-    # An escape, a table, a transcript or the rest of a long URL would change how it reads.
-    text = pl.col("text")
-    is_plain = left.str.contains(" ", literal=True) & ~text.str.contains(r"\\|\d,|,\d")
-    whole = pairs["text"].str.contains(claims.SPEAKER)
-    return sides.filter(is_plain & ~whole).select("owner", "number", "text", "place")
+    # `find` counts bytes.
+    raw, at = TEXT.cast(pl.Binary), pl.col("at")
+    pairs = pairs.with_columns_seq(at=TEXT.str.find(_WRITTEN, literal=True)).drop_nulls("at")
+    left, right = raw.bin.head(at).cast(pl.String).str.tail(_AROUND), raw.bin.slice(at).cast(pl.String)
+    found = pairs.with_columns_seq(left=left).select_seq(
+        "owner",
+        "number",
+        text=pl.col("left") + right.str.head(_WRITTEN.str.len_chars() + _AROUND),
+        place=pl.col("left").str.len_chars(),
+        # It may be the model's own turn in a transcript, or the end of a long URL.
+        is_plain=~TEXT.str.contains(claims.SPEAKER) & pl.col("left").str.contains(" ", literal=True),
+    )
+    return found.filter(pl.col("is_plain") & ~TEXT.str.contains(_IN_DOUBT)).drop("is_plain")
 
 
 def _figures(sources: pl.DataFrame) -> pl.DataFrame:
@@ -66,7 +74,8 @@ def _figures(sources: pl.DataFrame) -> pl.DataFrame:
 
 def _with_copies_supported(stated: pl.DataFrame, offered: pl.DataFrame) -> pl.DataFrame:
     """Supports the figures that the source writes with the same characters, and in the same sense."""
-    first = offered.group_by("owner", *PHRASE).min().filter(pl.int_range(pl.len()).over("owner", "written") < _FEW)
+    first = offered.group_by("owner", *PHRASE).min()
+    first = first.join(stated, on=["owner", "written"], how="semi").group_by("owner", "written").head(_FEW)
     pairs = stated.with_row_index("place").filter(~_SUPPORTED).join(first, on=["owner", "written"], coalesce=False)
     pairs = pairs.filter(pl.col("number") < pl.col("before"))
     both = [*PHRASE, *(f"{name}_right" for name in PHRASE)]
