@@ -97,7 +97,8 @@ _MEANINGS: dict[Meaning, str] = {
     "text": r"^(?:(?:input|output)_?)?text$|^(?:message|model_output|user_prompt)$|^(?:citations|guard)_?content$",
     "refusal": r"^refusal$",
     "system": r"^(?:mid_conv_system|system_prompt)$",
-    "result": r"(?<!^search).(?:result|response|call_?output|search_output|_return|program_output)$|^retry_prompt$",
+    "result": r"^(?!search_?result).+(?:result|response|call_?output|search_output|_return)$"
+    r"|^(?:program_output|retry_prompt)$",
     "call": r"(?:call|call_chunk|tool_?use|_use|invocation|approval_request)$|^(?:function|custom|executable_?code)$",
     "other": r"thinking|reasoning|thought|image|audio|video|media|file|blob|uri|document|inline_?data|^data(?:_|$)"
     r"|cache_?point|^(?:mcp_list_tools|compaction|container_upload|step_start|search_?result|item_reference)$",

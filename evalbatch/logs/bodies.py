@@ -111,7 +111,7 @@ def _generation(body: Body) -> Body:
 def _langchain(body: Body) -> Entry:
     generation = _generation(body)
     message, text = as_dict(unwrapped(generation.get("message"))[1]), as_text(generation.get("text"))
-    entry = Entry(read_reply(message), finish_reason=ending_of(generation.get("generation_info")))
+    entry = Entry(read_reply(message), finish_reason=ending_of(generation.get("generation_info") or generation))
     assert entry.answer
     if all(turn.content is None for turn in entry.answer):
         entry.answer[-1].content = text or (None if message else text)

@@ -86,6 +86,8 @@ def read_span(entry: Entry, span: Attributes, wanted: Wanted) -> Entry:
     kind = str(span.get(keys.kind)).lower()
     if span.get("error.type"):
         entry.failed = True
+    if span.get("logfire.span_type") == "pending_span":  # it only announces the span that it lies in
+        kind = "task"
     if kind in _TOOLS or (not keys.kind and "gen_ai.tool.name" in span):
         return _tool(entry, span, wanted)
     if kind in _OTHER_WORK:

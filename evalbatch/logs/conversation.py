@@ -2,6 +2,7 @@
 
 import json
 import re
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from functools import lru_cache
@@ -207,44 +208,61 @@ class _Conversation:
     def with_runs_of(self, tools: list[Entry]) -> list[Turn]:
         """A tool's span gives its call a result. One whose call no answer holds adds that call too."""
         link_results(self.turns)
-        waiting = {id(call): (place, call) for place, turn in enumerate(self.turns) for call in calls_in([turn])}
+        waiting = _WaitingCalls(self.turns)
         added: dict[int, list[Turn]] = defaultdict(list)  # before the turn at that place
-        results: dict[str | None, Turn] = {}  # by the run's span, and by its call's id
-        for run in tools:
+        by_span: dict[str | None, Turn] = {}
+        by_id: dict[str | None, Turn] = {}
+        for number, run in enumerate(tools):
             [stated] = calls_in(run.answer)
-            found = _call_that_was_run(stated, waiting)
-            # A framework's span may wrap the tool's own, and a retry has the id of its first try.
-            same = results.get(run.parent) or (None if found else results.get(stated.id))
-            if same and _plain(same.name) == _plain(stated.function.name):
-                same.failed = run.failed or (same.failed and run.parent in results)
-                results[run.span or ""] = same
-                continue
-            place, call = waiting.pop(id(found[1])) if found else (None, stated)
-            call.id = call.id or f"run {len(results)}"
-            result = call.result or Turn("tool", run.output)
-            result.tool_call_id, result.name, result.failed = call.id, call.function.name, result.failed or run.failed
-            results[run.span or ""] = results[stated.id or call.id] = result
-            if place is None:
-                place = sum(time <= (run.start or self._now) for time in self._times)
-                added[place] += [*(run.answer or ()), result]
-            elif call.result is None:
-                added[place + 1].append(result)
-        turns = [each for place, turn in enumerate(self.turns) for each in (*added[place], turn)]
+            # A framework's span may wrap the tool's own, whose failure it may not show.
+            result = by_span.get(run.parent) if run.parent else None
+            if result and _plain(result.name) == _plain(stated.function.name):
+                result.failed |= run.failed
+            elif (found := waiting.take(stated)) is None and stated.id and (result := by_id.get(stated.id)):
+                result.failed = run.failed  # another try at the same call
+            else:
+                place, call = found or (None, stated)
+                call.id = call.id or f"run {number}"
+                result = by_id[call.id] = call.result or Turn("tool", run.output)
+                result.tool_call_id, result.name = call.id, call.function.name
+                result.failed |= run.failed
+                if place is None:
+                    added[bisect_right(self._times, run.start or self._now)] += [*(run.answer or ()), result]
+                elif call.result is None:
+                    added[place + 1].append(result)
+            by_span[run.span] = result
+        turns = [each for place, turn in enumerate(self.turns) for each in (*added.get(place, ()), turn)]
         return turns + added[len(self.turns)]
 
 
+@lru_cache(maxsize=1024)
 def _plain(name: str | None) -> str:
     """A span may be named `GetWeather` where the model called `get_weather`."""
     return re.sub(r"[\W_]", "", name or "").lower()
 
 
-def _call_that_was_run(run: ToolCall, waiting: dict[int, tuple[int, ToolCall]]) -> tuple[int, ToolCall] | None:
-    """By its id, or else by its name, and of those by its arguments."""
-    name = _plain(run.function.name)
-    named = [each for each in waiting.values() if _plain(each[1].function.name) == name]
-    if run.id:
-        with_id = [each for each in named or waiting.values() if each[1].id == run.id]
-        named = with_id or [each for each in named if not each[1].id]
-    arguments = _same_arguments(run.function.arguments)
-    alike = [each for each in named if _same_arguments(each[1].function.arguments) == arguments]
-    return next(iter(alike or named), None)
+class _WaitingCalls:
+    """The calls that no tool's span has been found for, each with the place of its turn."""
+
+    def __init__(self, turns: list[Turn]) -> None:
+        self._by_name: dict[str, list[tuple[int, ToolCall]]] = defaultdict(list)
+        self._name_of_id: dict[str | None, str] = {}
+        for place, turn in enumerate(turns):
+            for call in calls_in([turn]):
+                self._by_name[name := _plain(call.function.name)].append((place, call))
+                self._name_of_id[call.id] = name
+
+    def take(self, run: ToolCall) -> tuple[int, ToolCall] | None:
+        """By its id, or else by its name, and of those by its arguments."""
+        name = _plain(run.function.name)
+        named = self._by_name[name if name in self._by_name or not run.id else self._name_of_id.get(run.id, name)]
+        arguments = _same_arguments(run.function.arguments)
+        for fits in (
+            lambda call: run.id and call.id == run.id,
+            lambda call: not (run.id and call.id) and _same_arguments(call.function.arguments) == arguments,
+            lambda call: not (run.id and call.id),
+        ):
+            for at, (_, call) in enumerate(named):
+                if fits(call):  # type: ignore[no-untyped-call]
+                    return named.pop(at)
+        return None

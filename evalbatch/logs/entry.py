@@ -207,8 +207,9 @@ def fill_in(entry: Entry, other: Entry) -> None:
     if entry.answer is None:
         entry.answer = other.answer
     for name in _FACTS:
-        if getattr(entry, name) in (None, ""):
-            setattr(entry, name, getattr(other, name))
+        # A client that streams often logs 0 tokens.
+        if not getattr(entry, name) and (value := getattr(other, name)) is not None:
+            setattr(entry, name, value)
 
 
 def tool_run(name: Any, call_id: Any, arguments: Any) -> list[Turn]:

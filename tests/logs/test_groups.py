@@ -277,7 +277,7 @@ def test_real_conversations_cut_up_and_shuffled_get_the_verdicts_of_the_whole(lo
         write_jsonl(f"log/{number}.jsonl", records[number::5])
     rules = [
         {"name": "known", "check": "tool_calls", "requires": {"book_*": "get_user_details"}},
-        {"name": "few", "check": "tool_calls", "max_calls": 8, "max_repeats": 1},
+        {"name": "few", "check": "tool_calls", "max_calls": 8, "max_repeats": 1, "max_failed": 0},
         {"name": "plain", "check": "forbids", "phrases": ["I apologize"], "every_turn": "assistant"},
     ]
     source = {"format": log_format, "group_by": "trace_id", "tool_error": "^Error"}

@@ -248,3 +248,28 @@ def test_one_message_gives_the_same_reply_and_calls_in_every_format(text, calls)
         assert calls_in(typed.answer) == calls_in(entry.answer)
         made = [(call.function.name, json.loads(call.function.arguments)) for call in calls_in(entry.answer)]
         assert (*outcome_and_reply(entry), made) == ("tool_call" if calls else "ok", text, calls), (name, record)
+
+
+@pytest.mark.parametrize(
+    ("body", "want"),
+    [
+        ({"generations": [{"text": "a", "finish_reason": "MAX_TOKENS"}]}, {"outcome": "truncated"}),
+        (
+            {"generation": "a", "prompt_token_count": 5, "generation_token_count": 2, "stop_reason": "stop"},
+            {"input_tokens": 5, "output_tokens": 2},
+        ),
+        (
+            [
+                {"type": "message_start", "message": {"usage": {"input_tokens": 1, "cache_read_input_tokens": 9}}},
+                {"index": 0, "delta": {"text": "step 1"}},
+                {"index": 1, "content_block": {"type": "tool_use", "name": "find"}},
+                {"index": 2, "delta": {"text": "42"}},
+                {"type": "message_stop", "usage": {"output_tokens": 3}},
+            ],
+            {"reply": "step 1\n\n42", "input_tokens": 10, "output_tokens": 3},
+        ),
+    ],
+)
+def test_bedrocks_other_bodies(body, want):
+    row = row_of("bedrock", {"recordId": "1", "modelOutput": body})
+    assert {name: row[name] for name in want} == want

@@ -10,6 +10,11 @@ from evalbatch.logs.parsed import as_dict, as_list, as_number, as_text, as_time,
 from evalbatch.logs.usage import add_usage
 
 _UNKNOWN = "the record has no shape that `bedrock` is known to have"
+# Llama's and Titan's.
+_OWN_COUNTS = {
+    **dict.fromkeys(("prompt_token_count", "inputTextTokenCount"), "input_tokens"),
+    **dict.fromkeys(("generation_token_count", "tokenCount"), "output_tokens"),
+}
 
 
 def _logs_in(document: Any) -> list[Any]:
@@ -74,6 +79,7 @@ def _read_chunks(chunks: list[Any]) -> Entry | None:
         metrics = chunk.get("amazon-bedrock-invocationMetrics")  # on a stream's last event
         entry.latency_ms = as_number(dig(metrics, "invocationLatency")) or entry.latency_ms
         usage |= as_dict(pick(chunk.get("message") or chunk.get("metadata") or chunk, "usage"))
+        usage |= {side: count for key, side in _OWN_COUNTS.items() if (count := own.get(key) or chunk.get(key))}
         entry.failed |= kind == "error"
         if kind == "message_start" or "messageStart" in chunk:
             is_open = True
