@@ -134,6 +134,7 @@ def test_echoes_of_the_reply_and_the_verdict_are_never_blamed():
         wrong = random.random() < 0.3
         reply = json.dumps({"label": "other" if wrong else "billing", "why": "x" * (wrong * 200 + at % 20)})
         echoes = {"finish_reason": str(wrong), "usage": {"completion_tokens": int(wrong)}, "passed": wrong}
+        echoes |= {"is_correct": not wrong, "predicted": "other" if wrong else "billing", "copy": reply.upper()}
         echoes |= {"size": len(reply), "session_id": f"s{at // 40}" if wrong else "s"}
         records.append({"reply": reply, "latency_ms": random.randrange(1000), "team": at % 3, **echoes})
     suite = {
@@ -163,6 +164,14 @@ def test_columns_that_say_the_same_and_blocked_rules_give_one_finding():
     for findings in (run.explain().findings, run.summary().findings):
         assert [(each.rule, each.where, each.segment) for each in findings] == [("parses", "shard = 0", "shard")]
     assert [(each.rule, each.failed) for each in run.explain("A").findings] == [("a", 80)]
+
+
+def test_a_rise_with_a_number_is_one_finding_and_single_conversations_are_none():
+    lengths = Random(1).sample(range(3000), 3000)
+    records = [{"length": length, "chat": f"c{at // 8}"} for at, length in enumerate(lengths)]
+    chances = {"ramp": lambda row: (row["length"] / 3000) ** 2, "chats": lambda row: row["chat"].endswith("7")}
+    findings = scored(records, chances).explain().findings
+    assert [(each.rule, each.where[:10]) for each in findings] == [("ramp", "length >= ")]
 
 
 def test_repeats_of_a_few_cases_are_no_finding():

@@ -12,7 +12,7 @@ from evalbatch.words import segment_label, value_label
 
 FEWEST_FAILURES = 3
 _HOUR = 3600
-_BINS = 100
+_BINS, _MOST_HOURS = 100, 1000
 _BINS_IN_PAIRS = 5
 
 
@@ -109,7 +109,7 @@ class Coding:
         step = 1 if self.feature.kind == "hour" else math.ceil(self.last / _BINS_IN_PAIRS)
         is_coarse_bin = ((first - 1) % step == 0) & (last == (first + step - 1).clip(upper_bound=self.last))
         is_open = (first == 1) | (last == self.last)
-        return spans.with_columns(
+        return spans.filter(is_open | is_coarse_bin | (last - first <= _BINS)).with_columns(
             in_pairs=(first == 0) | is_coarse_bin,
             choices=pl.when(is_open).then(4.0 * self.last).when(first < last).then(2.0 * self.last**2),
         )
@@ -130,12 +130,11 @@ def _cuts(feature: Feature, numbers: pl.Series) -> pl.Series:
         return numbers
     if feature.kind == "time":
         numbers = numbers // _HOUR * _HOUR
-    if numbers.n_unique() <= _BINS:
+    if numbers.n_unique() <= (_MOST_HOURS if feature.kind == "time" else _BINS):
         cuts = numbers
     else:
         cuts = numbers.gather([len(numbers) * place // _BINS for place in range(_BINS)])
-        # A crowded hour gets a bin of its own.
-        cuts = pl.concat([cuts, cuts + _HOUR]) if feature.kind == "time" else _rounded(cuts)
+        cuts = cuts if feature.kind == "time" else _rounded(cuts)
     return cuts.filter((cuts > numbers[0]) & (cuts <= numbers[-1])).unique().sort()
 
 

@@ -82,7 +82,8 @@ class FeatureSql:
         if feature.kind == "number":
             return number
         if feature.ticks_a_second:
-            sql = f"try(to_timestamp({number} / {feature.ticks_a_second}))"
+            seconds = number if feature.ticks_a_second == 1 else f"{number} / {feature.ticks_a_second}"
+            sql = f"try(to_timestamp({seconds}))"
         elif not kind.startswith("TIMESTAMP"):
             sql = f"try_cast({sql} as timestamptz)"
         return f"hour({sql})" if feature.kind == "hour" else sql
@@ -143,6 +144,8 @@ def _keywords() -> set[str]:
 
 def features_of(column: str, texts: Sequence[str | None], replies: pl.Series) -> Iterator[Feature]:
     """From a look at some rows, in the input's order. Objects and lists come as JSON."""
+    if _is_the_reply(pl.Series(texts, dtype=pl.String), replies):
+        return
     members: dict[tuple[str, ...], dict[int, Any]] = defaultdict(dict)
     for row, text in enumerate(texts):
         for path, value in _leaves(_decoded(text)):
@@ -186,12 +189,12 @@ def _items(column: str, path: tuple[str, ...], lists: list[Any]) -> Iterator[Fea
 
 def _scalar_features(column: str, path: tuple[str, ...], values: pl.Series, replies: pl.Series) -> Iterator[Feature]:
     name = path[-1] if path else column
-    is_the_reply = bool((values == replies).all()) and replies.count() > 0
-    if _ID_OF_A_REQUEST.fullmatch(name) or _is_free_text(values) or is_the_reply:
+    if _ID_OF_A_REQUEST.fullmatch(name) or _is_free_text(values) or _is_the_reply(values, replies):
         return
     numbers = values.cast(pl.Float64, strict=False).drop_nans().drop_nulls()
     is_numeric = len(numbers) >= 0.9 * len(values)
-    ticks = _ticks_a_second(numbers) if is_numeric and _NAME_OF_A_TIME.fullmatch(name) else 0
+    may_be_time = _NAME_OF_A_TIME.fullmatch(name) or (numbers.n_unique() > 0.9 * len(numbers) and numbers.is_sorted())
+    ticks = _ticks_a_second(numbers) if is_numeric and may_be_time else 0
     if ticks or values.str.contains(_WRITTEN_TIME).sum() >= 0.9 * len(values):
         yield Feature(column, path, "time", ticks_a_second=ticks)
         yield Feature(column, path, "hour", ticks_a_second=ticks)
@@ -206,6 +209,11 @@ def _scalar_features(column: str, path: tuple[str, ...], values: pl.Series, repl
     if are_whole or numbers.n_unique() <= _MOST_FRACTIONS_AS_VALUES:
         yield Feature(column, path)
     yield Feature(column, path, "number")
+
+
+def _is_the_reply(values: pl.Series, replies: pl.Series) -> bool:
+    is_equal = values.str.strip_chars().str.to_lowercase() == replies.str.strip_chars().str.to_lowercase()
+    return is_equal.count() > 0 and bool(is_equal.all())
 
 
 def _is_free_text(values: pl.Series) -> bool:

@@ -18,6 +18,9 @@ from evalbatch.text.masking import Masker
 from evalbatch.values.duck import quote_text
 from evalbatch.words import percent
 
+# So few rows are a finding only if they hold this share of the failures.
+_A_HANDFUL, _SHARE_OF_A_HANDFUL = 20, 0.05
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -134,8 +137,12 @@ class Side:
 def finding_of(place: Place, side: Side, base: Side | None, segments: dict[str, str], masker: Masker) -> Finding | None:
     """None if the other rows fail as often, as they do beside a much larger cause."""
     whole = side.tally(place.rule)
+    is_declared = all(condition.feature.dotted in segments.values() for condition in place.conditions)
     other_rows, other_failed = whole["rows"] - place.rows, whole["failed"] - place.failed
     if place.failed * other_rows <= other_failed * place.rows:
+        return None
+    # Such as one conversation's rows, which fail together.
+    if place.rows < _A_HANDFUL and place.failed < _SHARE_OF_A_HANDFUL * whole["failed"] and not is_declared:
         return None
     clauses = [condition.sql(side.features, masker) for condition in place.conditions]
     clauses += [READABLE] * place.has_unreadable

@@ -12,6 +12,7 @@ from evalbatch.analysis.explain.evidence import Weighing
 from evalbatch.analysis.explain.features import Feature, features_of
 from evalbatch.analysis.explain.findings import Place, Side
 from evalbatch.analysis.explain.search import CodedRows, Lead, Search
+from evalbatch.analysis.explain.suspects import LIKE_A_VERDICT
 from evalbatch.analysis.statistics.rates import ratio
 from evalbatch.scoring.names import HAS_REPLY
 from evalbatch.text.masking import Masker
@@ -23,7 +24,8 @@ _ROWS_TO_LOOK_AT = 1000
 _LEADS_A_RULE = 5
 # Spread evenly between 0 and 1, and the same for a row each time.
 _LOT = f"(hash({KEY}) / {2.0**64})"
-_DAY = 86_400
+_DAY, _HOUR = 86_400, 3600
+_DISAGREEMENT = 0.02
 
 
 class _Shares(NamedTuple):
@@ -55,7 +57,11 @@ class RowSearch:
         samples = [self._read_sample(name, side, features) for name, side in self.sides.items()]
         codings = {f"value_{at}": Coding(each, samples[0][f"value_{at}"]) for at, each in enumerate(features)}
         self.searched = list(dict.fromkeys(feature.dotted for feature in features))
-        codings = {name: coding for name, coding in codings.items() if _is_worth_trying(coding)}
+        codings = {
+            name: coding
+            for name, coding in codings.items()
+            if _is_worth_trying(coding) and not _is_a_verdict(coding, samples[0][name], samples[0])
+        }
         if not codings:
             return []
         rows = CodedRows(list(codings.values()), pl.concat(sample.select(*codings) for sample in samples).get_columns())
@@ -185,9 +191,22 @@ class RowSearch:
         return found
 
 
+def _is_a_verdict(coding: Coding, values: pl.Series, sample: pl.DataFrame) -> bool:
+    """Whether it is named like one, and tells some rule's failures from its passes."""
+    if not LIKE_A_VERDICT.search(coding.feature.dotted):
+        return False
+    verdicts = sample.select(r"^\$verdict_.*$")
+    for verdict in verdicts:
+        by_code = pl.DataFrame({"code": coding.codes(values), "passed": verdict}).group_by("code")
+        mistakes = by_code.agg(mistakes=pl.min_horizontal(pl.sum("passed"), (~pl.col("passed")).sum()))["mistakes"]
+        if mistakes.sum() < _DISAGREEMENT * (~verdict).sum():
+            return True
+    return False
+
+
 def _is_worth_trying(coding: Coding) -> bool:
     """Within one day, the hour of the day says all that the time does, and can be compared with a baseline's."""
     is_one_day = coding.feature.kind == "time" and (
-        coding.marks.is_empty() or coding.marks[-1] - coding.marks[0] < _DAY - 3600
+        coding.marks.is_empty() or coding.marks[-1] - coding.marks[0] < _DAY - _HOUR
     )
     return coding.tells_rows_apart and not is_one_day

@@ -77,8 +77,14 @@ class Search:
         self._pair_counts: pl.DataFrame | None = None
 
     def leads(self) -> Iterator[Lead]:
+        told: list[tuple[int, int, int]] = []
         while self.features and (lead := self._best()):
-            yield lead
+            stretches = [self.rows.stretch(number) for number in lead.numbers]
+            place, first, last = stretches[0]
+            # Where failures rise with a number, each wider range would be a finding again.
+            if len(stretches) > 1 or not any(at == place and first <= low and high <= last for at, low, high in told):
+                yield lead
+            told += stretches if len(stretches) == 1 else []
             self.set_aside(lead)
 
     def set_aside(self, lead: Lead) -> None:

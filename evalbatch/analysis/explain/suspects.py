@@ -12,8 +12,10 @@ from evalbatch.store.manifest import Manifest
 _ABOUT_THE_REPLY = re.compile(
     r"(?i)reply|outcome|error|refusal|last_role|messages|tool_calls|(finish|stop)_?reason"
     r"|(output|completion|candidates|reasoning|total)_?token(s|_?count)"
-    r"|passed|(max_)?points|rule_.+"
+    r"|passed|(max_)?points|rule_.+|prediction|predicted(_.+)?"
 )
+# Such a column may be an earlier grader's verdict, and is taken for one if it agrees with the rule's.
+LIKE_A_VERDICT = re.compile(r"(?i)correct|success|pass|fail|valid|verdict|grade|score|error|status|result|(\b|_)ok\b")
 
 
 class Suspects:
