@@ -104,9 +104,7 @@ class Planner:
         return applying(partial(operands.as_number, complaint="it does arithmetic on text"), self.value(node))
 
     def _date(self, node: exp.Expr) -> Formula:
-        if _is_written_date(node) and node.is_string and parse_in_utc(pl.Series([node.name])).has_nulls():
-            raise ValueError(f"has '{node.name}', which is not a date")
-        if node.is_string and not _is_written_date(node) and _is_constant(node):
+        if node.is_string and parse_in_utc(pl.Series([node.name])).has_nulls():
             raise ValueError(f"has '{node.name}', which is not a date in the form 2026-03-10")
         complaint = f"{syntax.spelled(node)} is used as a date, and is not one in the form 2026-03-10"
         return applying(partial(operands.as_date, complaint=complaint), self.value(node))
@@ -222,8 +220,10 @@ class Planner:
             given, cast.args["to"] = self._date(node), exp.DataType.build("date" if to.is_type("date") else "timestamp")
         elif to.is_type("time"):
             given = applying(operands.as_time_of_day, self.value(node))
-        else:
+        elif to.is_type("boolean"):  # which Polars cannot read from text
             given = applying(operands.as_cells, self.value(node))
+        else:
+            given = self.value(node)
         formula = _converting(
             given, syntax.spelled(cast), f"it has a value that cannot be converted to {to.sql().lower()}"
         )
@@ -281,14 +281,10 @@ def _bare(node: exp.Expr) -> exp.Expr:
 
 def _is_constant(node: exp.Expr) -> bool:
     """Whether Polars can take it as it is written: it has no column, and no date that we must read."""
-    return not any(
-        isinstance(each, exp.Column) or (isinstance(each, exp.Cast) and _is_written_date(each)) for each in node.walk()
-    ) and not (_is_written_date(node) and _is_given_as_date(node))
-
-
-def _is_given_as_date(node: exp.Expr) -> bool:
-    call = node.parent
-    return isinstance(call, exp.Anonymous) and _DATE_FUNCTIONS.fullmatch(call.name.lower()) is not None
+    call = node.parent.name.lower() if isinstance(node.parent, exp.Anonymous) else ""
+    if _DATE_FUNCTIONS.fullmatch(call) and _is_written_date(node):
+        return False
+    return not (node.find(exp.Column) or any(map(_is_written_date, node.find_all(exp.Cast))))
 
 
 def _is_written_date(node: exp.Expr) -> bool:

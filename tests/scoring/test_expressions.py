@@ -196,6 +196,10 @@ def test_a_value_that_is_not_needed_fails_no_row(sql):
     assert from_csv(sql, "r,used,cap\na,10,none\na,10,9\n") == [T, F]
 
 
+def test_text_is_not_cut_down_to_a_whole_number():
+    assert verdicts({"check": "expr", "sql": "cast(reply as int) = 2"}, ["2", "2.5", "two"]) == [T, F, F]
+
+
 def test_codes_and_decimal_commas():
     assert from_csv("a = b", "r,a,b\nx,007,7\nx,7.0,7\nx,7,seven\n") == [F, T, F]
     assert from_csv("try_cast(a as double) > 2500 and length(a) = 7", "r;a\nx;2500,25\nx;2499,75\n") == [T, F]
