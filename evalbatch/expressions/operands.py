@@ -16,10 +16,11 @@ from evalbatch.values.times import in_utc, parse_in_utc
 
 Operator = Callable[[Any, Any], Any]
 
-_WORDS = r"^\p{L}\P{N}*$"
-_NO_VALUE = r"(?i)^(?:n/?a|nan|null|none)$"
-_DAY_FIRST = r"^[0-9]{1,2}[/.-][0-9]{1,2}[/.-]"
-_UNORDERED = (
+# Which texts can be put in order, here and in queries over a run.
+WORDS = r"^\p{L}\P{N}*$"
+NO_VALUE = r"(?i)^(?:n/?a|nan|null|none)$"
+DAY_FIRST = r"^[0-9]{1,2}[/.-][0-9]{1,2}[/.-]"
+UNORDERED = (
     "it puts values in order that are not both numbers, both ISO times or both words;"
     " to order them as text, write cast(x as varchar)"
 )
@@ -53,7 +54,7 @@ def as_word(series: pl.Series) -> Outcome:
     """For an ordering against text that is written out, which a number cannot take part in."""
     values = Values.of(series)
     is_other = ~values.cells_typed.is_kind(Kind.STRING) & ~values.is_null()
-    return failing(values.without_nulls().text, is_other, _UNORDERED)
+    return failing(values.without_nulls().text, is_other, UNORDERED)
 
 
 def as_number(series: pl.Series, complaint: str) -> Outcome:
@@ -118,7 +119,7 @@ def compared(left: pl.Series, right: pl.Series, holds: Operator) -> Outcome:
         if len(rows):
             found = compare(one.gather(rows), other.gather(rows), holds)
             answer, rows = patched(answer, rows, found), rows.filter(found.is_null())
-    return failing(answer, repeated(False, len(left)).scatter(rows, True), _UNORDERED)
+    return failing(answer, repeated(False, len(left)).scatter(rows, True), UNORDERED)
 
 
 def _compare_as_they_are(one: pl.DataType, other: pl.DataType) -> bool:
@@ -156,10 +157,10 @@ def _as_times(one: Values, other: Values, holds: Operator) -> pl.Series:
 def _as_words(one: Values, other: Values, holds: Operator) -> pl.Series:
     """Text sorts wrongly if it has digits, as `$10` and `$9` do, unless both have them in the same places."""
     first, second = (side.json_as_cells.cells_typed.text_of(Kind.STRING) for side in (one, other))
-    are_words = first.str.contains(_WORDS) & second.str.contains(_WORDS)
-    are_words &= ~first.str.contains(_NO_VALUE) & ~second.str.contains(_NO_VALUE)
+    are_words = first.str.contains(WORDS) & second.str.contains(WORDS)
+    are_words &= ~first.str.contains(NO_VALUE) & ~second.str.contains(NO_VALUE)
     same_form = first.str.replace_all("[0-9]", "0") == second.str.replace_all("[0-9]", "0")
-    same_form &= first.str.contains("[0-9]") & ~first.str.contains(_DAY_FIRST)
+    same_form &= first.str.contains("[0-9]") & ~first.str.contains(DAY_FIRST)
     return masked(holds(first, second), (are_words | same_form).fill_null(False))
 
 

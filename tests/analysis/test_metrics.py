@@ -1,5 +1,6 @@
 """Metrics and their gates, and the named queries for labels and fields."""
 
+import json
 import random
 import re
 import statistics
@@ -199,3 +200,26 @@ def test_cells_mean_what_they_spell():
     assert {each.value: each.metrics["m0"] for each in run.summary().segments[0].values}["9,5"] == 1
     with pytest.raises(EvalbatchError, match="not both numbers"):
         evalbatch.run(suite(metrics={"m": "avg((odd <= zip)::int)"}, segments=[]), "log.csv")
+
+
+def test_text_and_members_are_read_as_what_the_metric_needs():
+    times = [{"began": "2026-03-10T23:00:00-05:00", "ended": "2026-03-11T05:00:00+02:00"}] * 3
+    frame = pl.DataFrame(
+        {
+            "reply": ["y"] * 3,
+            "cost": ["9", "10", "#N/A"],
+            "log": [json.dumps(each) for each in times],
+            "began": [each["began"] for each in times],
+            "inner": [{"ms": float("nan")}, {"ms": 1.0}, {"ms": 2.0}],
+            "narrow": pl.Series([0.7] * 3, dtype=pl.Float32),
+        }
+    )
+    figures = {
+        "try_cast(max(cost) as double)": 10,
+        "count(*) filter (log.ended > log.began)": 0,
+        "max(hour(began))": 4,
+        "median(results.inner.ms)": 1.5,
+        "max(narrow)": 0.7,
+    }
+    run = evalbatch.run(suite(metrics={f"m{at}": sql for at, sql in enumerate(figures)}, segments=[]), frame)
+    assert list(run.summary().metrics.values()) == list(figures.values())

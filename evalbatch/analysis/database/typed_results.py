@@ -5,12 +5,15 @@ the largest number, and has no average for a column of nulls. Its own parse tree
 """
 
 import logging
+import re
 from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 import duckdb
 
 from evalbatch.analysis.statistics.sampling import IN_SAMPLE
+from evalbatch.expressions.operands import DAY_FIRST, NO_VALUE, UNORDERED, WORDS
 from evalbatch.suite.model import RESULT_COLUMNS
 from evalbatch.values import exact
 from evalbatch.values.duck import quote_name, quote_text
@@ -24,11 +27,23 @@ _ORDERINGS = {
     **{"COMPARE_LESSTHAN": "<", "COMPARE_LESSTHANOREQUALTO": "<="},
     **{"COMPARE_GREATERTHAN": ">", "COMPARE_GREATERTHANOREQUALTO": ">="},
 }
-_UNORDERED = "it puts values in order that are not both numbers, both ISO times or both words; cast them"
-_NUMBER = "nullif(try_cast({0}::varchar as double), 'nan')"
-_TIME = "if(regexp_matches({0}::varchar, '^\\d{{4}}-\\d\\d-\\d\\d'), try_cast({0}::varchar as timestamptz), null)"
-_FORM = "regexp_replace({0}::varchar, '\\d', '0', 'g')"
-_IS_WORD = "regexp_matches({0}::varchar, '^\\pL') and lower({0}::varchar) not in ('n/a', 'na', 'nan', 'null', 'none')"
+_TIME_FUNCTIONS = {
+    "year",
+    "quarter",
+    "month",
+    "week",
+    "day",
+    "dayofweek",
+    "hour",
+    "minute",
+    "second",
+    "epoch",
+    "epoch_ms",
+}
+_TIME_FUNCTIONS |= {"date_part", "date_trunc", "date_diff", "datediff", "strftime"}
+# These pick one of their values, by order.
+_PICKING_FUNCTIONS = {"min", "max", "median", "quantile_disc", "greatest", "least"}
+_NUMBER_TYPES = re.compile(r"DOUBLE|FLOAT|REAL|DECIMAL|NUMERIC|INT(?!ERVAL)")
 # The type in SQL for the types that a member has in JSON.
 _MEMBER_TYPES = {"bigint": {"BIGINT", "UBIGINT"}, "double": {"BIGINT", "UBIGINT", "DOUBLE"}, "boolean": {"BOOLEAN"}}
 
@@ -76,14 +91,16 @@ class TypedResults:
 
     def has(self, member: Member) -> bool:
         """Whether some row has it, if only as a null."""
-        column, *keys = member
-        kind = self._types[column]
-        while keys and kind.id == "struct":
-            inner = {name.lower(): each for name, each in kind.children if isinstance(each, type(kind))}
-            if (key := keys.pop(0).lower()) not in inner:
-                return False
-            kind = inner[key]
-        return not keys or bool(self._json_types(member))
+        kind, keys = self._type_of(member)
+        return kind is not None and (not keys or bool(self._json_types(member)))
+
+    def _type_of(self, member: Member) -> tuple[Any, list[str]]:
+        """As far as structs lead, with the keys that are left. None if a struct lacks its key."""
+        kind: Any = self._types[member[0]]
+        keys = list(member[1:])
+        while keys and kind is not None and kind.id == "struct":
+            kind = {name.lower(): each for name, each in kind.children}.get(keys.pop(0).lower())
+        return kind, keys
 
     def value_sql(self, member: Member) -> str:
         """Null where the row has no value."""
@@ -97,12 +114,12 @@ class TypedResults:
         kind = node.get("class")
         if kind == "COLUMN_REF" and (member := self.member_of(node)) and member[0] not in own:
             return self._typed_name(node, member, is_operand=not {"arguments", "left", "right"}.isdisjoint(place[-2:]))
-        if (
-            kind == "CAST"
-            and "DOUBLE" in _cast_type(node).replace("FLOAT", "DOUBLE")
-            and any(map(is_text, nodes(node)))
-        ):
-            return parse_expression("""nullif("$0", 'nan')""", node)
+        if node.get("function_name") in _TIME_FUNCTIONS:
+            return _with_arguments(node, is_text, lambda text: parse_expression('"$0"::timestamptz', text))
+        if kind == "CAST" and any(map(is_text, nodes(node))) and _NUMBER_TYPES.search(_cast_type(node)):
+            if node["child"].get("function_name") in _PICKING_FUNCTIONS:  # `max(cost)::double` would pick 9 over 10
+                return _with_arguments(node["child"], is_text, lambda text: _without_nan(node | {"child": text}))
+            return _without_nan(node)
         # The condition of an ASOF join must stay a plain comparison.
         if "condition" in place or not (kind == "BETWEEN" or node.get("type") in _ORDERINGS):
             return node
@@ -120,7 +137,8 @@ class TypedResults:
         if self._may_lack(member) and not self.has(member):
             return parse_expression("null")
         if not self._holds_text(member[0]):
-            return node
+            is_inner_double = member[1:] and str(self._type_of(member)[0]) in ("DOUBLE", "FLOAT")
+            return parse_expression("""nullif("$0", 'nan')""", node) if is_inner_double else node
         if len(member) == 1:
             some_value = f"select 1 from results where {quote_name(member[0])} is not null limit 1"
             is_null = is_operand and member[0] not in RESULT_COLUMNS and not self._connection.sql(some_value).fetchall()
@@ -131,7 +149,8 @@ class TypedResults:
         column = node | {"column_names": node["column_names"][: 1 - len(member)], "alias": ""}
         kind = "json" if found <= {"ARRAY", "OBJECT"} else "varchar"
         kind = next((name for name, types in _MEMBER_TYPES.items() if found <= types), kind)
-        return parse_expression(f"""({_text_at('"$0"', member)})::{kind}""", column)
+        text = _text_at('"$0"', member)
+        return parse_expression(text if kind == "varchar" else f"{text}::{kind}", column)
 
     def _find_json_types(self, member: Member) -> set[str]:
         kind = f"json_type(try_cast({quote_name(member[0])} as json), {_json_path(member)})"
@@ -182,22 +201,41 @@ def _cast_type(node: Node) -> str:
     return sql_of(node).rpartition(" AS ")[2].upper().strip('")') if node.get("class") == "CAST" else ""
 
 
+def _without_nan(cast: Node) -> Node:
+    return (
+        parse_expression("""nullif("$0", 'nan')""", cast) if _cast_type(cast) in ("DOUBLE", "FLOAT", "REAL") else cast
+    )
+
+
+def _with_arguments(call: Node, which: Callable[[Node], bool], change: Callable[[Node], Node]) -> Node:
+    def changed(argument: Node) -> Node:
+        return argument | {"expression": change(argument["expression"])} if which(argument["expression"]) else argument
+
+    return call | {"arguments": list(map(changed, call.get("arguments", ())))}
+
+
 def _in_order(left: Node, sign: str, right: Node) -> Node:
     """Two texts are compared as numbers if both are, or as times. DuckDB drops the branch that the types rule out."""
     plainly = f'"$0" {sign} "$1"'
     if any(_cast_type(side) or (side["class"] == "CONSTANT" and not _is_written_text(side)) for side in (left, right)):
         return parse_expression(plainly, left, right)
 
-    def both(template: str, joined_by: str) -> str:
-        return f"""({template.format('"$0"')}) {joined_by} ({template.format('"$1"')})"""
+    def both(sql: str, joined_by: str) -> str:
+        """`TEXT` stands for each side in turn."""
+        return f" {joined_by} ".join(f"""({sql.replace("TEXT", f'"${side}"::varchar')})""" for side in (0, 1))
 
+    def matches(pattern: str) -> str:
+        return f"regexp_matches(TEXT, {quote_text(pattern)})"
+
+    as_numbers = both("nullif(try_cast(TEXT as double), 'nan')", sign)
+    as_times = both(f"if({matches('^[0-9]{4}-[0-9]{2}-')}, try_cast(TEXT as timestamptz), null)", sign)
     as_text = plainly
     if not (_is_written_text(left) or _is_written_text(right)):
-        has_digits = """regexp_matches("$0"::varchar, '\\d')"""
-        cannot = (
-            f"not ({both(_IS_WORD, 'and')} or {both(_FORM, '=')} and {has_digits}) and {both('{0} is not null', 'and')}"
-        )
-        as_text = f"if({cannot}, error({quote_text(_UNORDERED)}), {plainly})"
-    are_text = both("typeof({0}) = 'VARCHAR'", "and")
-    typed = f"coalesce({both(_NUMBER, sign)}, {both(_TIME, sign)}, {as_text})"
+        are_words = both(f"{matches(WORDS)} and not {matches(NO_VALUE)}", "and")
+        same_form = both("regexp_replace(TEXT, '[0-9]', '0', 'g')", "=")
+        sortable = both(f"{matches('[0-9]')} and not {matches(DAY_FIRST)}", "and")
+        can = f"{are_words} or {same_form} and {sortable} or {both('TEXT is null', 'or')}"
+        as_text = f"if({can}, {plainly}, error({quote_text(UNORDERED)}))"
+    are_text = """typeof("$0") = 'VARCHAR' and typeof("$1") = 'VARCHAR'"""
+    typed = f"coalesce({as_numbers}, {as_times}, {as_text})"
     return parse_expression(f"case when {are_text} then {typed} else {plainly} end", left, right)

@@ -146,6 +146,8 @@ def _plain_value(column: KeptColumn, dtype: pl.DataType) -> str:
     if column.decimal_comma:
         with_point = f"replace(replace({value}, '.', ''), ',', '.')"
         return f"if(regexp_matches({value}, {quote_text(COMMA_NUMBER)}), {with_point}, {value})"
+    if dtype == pl.Float32:  # by way of its text, so that 0.7 stays 0.7
+        value += "::varchar::double"
     return f"nullif({value}, 'nan')" if dtype.is_float() else value
 
 
