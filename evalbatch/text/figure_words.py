@@ -46,10 +46,11 @@ _LEADS = {
     "above": r"\b(?i:over|(?:more|greater|higher|longer) than|above|at least|upwards of|exceed[a-z]*) ",
     "below": r"\b(?i:nearly|almost|(?:less|fewer) than|under|close to) ",
     "about": r"\b(?i:about|around|approx[a-z]*\.?|roughly|some|estimated|circa) |[~≈] ?",
-    "fall": r"\b(?i:fell|down|(?:drop|declin|decreas|reduc|los[st]|deficit|refund)[a-z]*)(?: by| of)? ",
+    "fall": r"\b(?i:minus|fell|down|(?:drop|declin|decreas|reduc|los[st]|deficit|refund)[a-z]*)(?: by| of)? ",
     "top": r"\bout of (?:a possible )?",
     "label": LABEL,
     "idle": r"\b(?i:here are(?: the)?|follow these|the following|word count:) ",
+    "open": r"\b(?i:opens?|operates|operating) ",
     "ending": r"\b(?i:end(?:ing|s) (?:in|with)) [*.x]*",
     "name": r"(?:^|\W)(?:[A-Z][A-Za-z]*|covid)-|[A-Za-z]_",
     "heading": r"\n[ \t#*>-]*[A-Z][a-z]+ ",
@@ -70,7 +71,7 @@ _TRAILS = {
     "decade": r"['’]?s\b",
     "mark": r"[.):][*_]*\s",
     # These tell of the text itself, or of a scale.
-    "idle": r" words(?: or (?:less|fewer))?[:)]|-word summary|[- ](?:point|star) (?:rating )?scale",
+    "idle": r"-word summary|[- ](?:point|star) (?:rating )?scale",
     "weekly": r" days (?:a|per|of the) week",
 }
 PLURAL = r" (?:[a-z]{2,}[a-hj-rtv-z]s|people|men|women|children)\b"

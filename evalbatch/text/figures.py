@@ -69,6 +69,10 @@ def figures_in(texts: pl.Series) -> pl.DataFrame:
         in_series=(adjoins & before.str.contains("^,(?: and| or)? $")).fill_null(False),
         is_year=adjoins & written.str.contains(f"^{words.YEAR}$") & before.str.contains(words.BEFORE_YEAR),
     )
+    # A summary often says how long it is.
+    counts_words = (found["trail"] == " words").arg_true()
+    of_summary = texts.gather(found["row"].gather(counts_words)).str.head(200).str.contains("(?i)summar")
+    found = found.with_columns(found["trail"].clone().scatter(counts_words.filter(of_summary), "-word summary"))
     # Which plural it is makes no difference, and phrases that are alike are read once.
     is_plural = trail.str.contains(f"^{words.PLURAL}$") & ~trail.str.contains(words.ENDS_IN_UNIT)
     found = found.with_columns_seq(trail=pl.when(is_plural).then(pl.lit(" things")).otherwise(trail))
@@ -169,7 +173,7 @@ def _number(written: str, value: Decimal, before: Cues, after: Cues, earlier: st
         times=(int(value) % 12 * _HOUR, (int(value) % 12 + 12) * _HOUR) if may_be_hour else (),
         is_decade="decade" in after and value in range(0, 3000, 10),
         is_idle="idle" in after
-        or ("weekly" in after and value == 7)
+        or ("weekly" in after and (value == 7 or lead == "open"))
         or (lead == "idle" and (kind == "bare" or (kind == "count" and value <= 12))),
     )
 

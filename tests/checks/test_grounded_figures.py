@@ -25,7 +25,7 @@ CASES = {
         "A 4.5-star cafe, on a 5-point scale.": None, "On a scale of 1 to 5, it has 4.5.": None,
         "Open 7:30 AM to 3:00 PM, 11am-9:30pm, and 5 p.m. to 12 a.m.": None, "Open 11 to 9:30 PM, or 7.30am-3pm.": None,
         "Open 07:30-15:00, and from 5 to midnight.": None, "It shuts at 9:30.": None, "It shuts at 09:30.": "09:30",
-        "Open 24 hours on Monday, and seven days a week.": None, "Open 7 days a week.": None, "Open until 10 PM.": "10",
+        "Open 24 hours on Monday, and seven days a week.": None, "Open 6 days a week.": None, "Open until 10 PM.": "10",
         "Open from 2 PM.": "2", "Open until 7:30 PM.": "7:30", "Two reviewers gave five stars and 2 stars.": None,
         "One gave it four stars.": "four", "A guest waited 40 minutes in June 2021.": None, "It took 40 days.": "40",
         "In 2019 guests waited 1 hour for 6 rolls.": None, "It has 2019 seats.": "2019", "It opened in 2015.": "2015",
@@ -37,6 +37,7 @@ CASES = {
     "weeks, and cost 6.48 per cent more. He came third, 23 years after the 2007-08 season, and ran 100 miles.": {
         "Here is a summary in 60 words:\nAbout 1,200 people marched on 9 January.": None, "1,200 people came.": "1,200",
         "More than 1,200 came, or over 1,000. (Word count: 8)": None, "Nearly 1,300 came.": "1,300",
+        "A summary in under 90 words. They came.": None, "The plan has 90 words.": "90",
         "Over 1,300 came.": "1,300", "About 1,000 came.": "1,000", "Some 33% were 18 to 24 years old.": None,
         "It cost £1.2m, or 1.2 million pounds, or £1,200,000.": None, "It cost £1.2 billion.": "£1.2 billion",
         "It cost £1 million.": "£1 million", "It rose 6.5%.": None, "It rose 6%.": "6", "It rose 6.4%.": "6.4",

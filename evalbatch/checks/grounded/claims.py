@@ -27,6 +27,7 @@ _QUOTATION = r'[0-9]"|["“„][^"“”„]+["”“]|«[^«»]+»|「[^「」]
 _TRACKING = r"(?:utm_\w+|gclid|fbclid|msclkid)=[^&#]*&?"
 _OWN_ROLES = ("assistant", "model", "ai", "gpt")
 _ROLE_KEYS = ("role", "from", "type")
+_TEXT_KEYS = frozenset(["content", "text", "parts", "value", "data", "tool_calls"])
 # A message of the model's own, in JSON.
 SPEAKER = rf'"(?:{"|".join(_ROLE_KEYS)})\\*": ?\\*"(?:{"|".join(_OWN_ROLES)})\\*"'
 _CSV_HEADER = r'(?m)^[\w"][\w "-]*(?:,[^\W\d][\w "-]*|,"[^"\n]*")+\r?\n'
@@ -118,7 +119,7 @@ def readable(texts: pl.Series, is_source: bool = False) -> pl.Series:
     """
     rows = texts.str.contains(r'^\s*[\[{"]' if is_source else r"^\s*[\[{]").arg_true()
     documents = (exact.parse_or(text, text) for text in texts.gather(rows).to_list())
-    leaves = ["\n|\n".join(_leaves(each, is_source)) for each in documents]
+    leaves = ["\n|\n".join(_leaves(each, is_source, [])) for each in documents]
     return patched(texts, rows, pl.Series(leaves, dtype=pl.String))
 
 
@@ -140,19 +141,24 @@ def _with_cells_apart(text: str) -> str:
     return "\n".join(lines)
 
 
-def _leaves(value: Any, is_source: bool) -> Iterator[str]:
-    if isinstance(value, str):
+def _leaves(value: Any, is_source: bool, found: list[str]) -> list[str]:
+    """Adds the keys and values to those `found`, also of any JSON that a string holds."""
+    if type(value) is str:
         if value[:1] in ("{", "[") and (inner := exact.parse_or(value, None)) is not None:
-            yield from _leaves(inner, is_source)
-        else:
-            yield value
-    elif isinstance(value, list):
+            return _leaves(inner, is_source, found)
+        found.append(value)
+    elif type(value) is list:
         for item in value:
-            yield from _leaves(item, is_source)
-    elif not isinstance(value, dict):
-        yield exact.dump(value)
-    # A transcript holds the reply, and the model's own words support nothing.
-    elif not (is_source and any(value.get(key) in _OWN_ROLES for key in _ROLE_KEYS)):
+            _leaves(item, is_source, found)
+    elif type(value) is not dict:
+        found.append(str(value) if type(value) is int else exact.dump(value))
+    elif not (is_source and _is_own_turn(value)):
         for key, item in value.items():
-            yield key
-            yield from _leaves(item, is_source)
+            found.append(key)
+            _leaves(item, is_source, found)
+    return found
+
+
+def _is_own_turn(message: dict[str, Any]) -> bool:
+    """A transcript holds the reply, and the model's own words support nothing."""
+    return not _TEXT_KEYS.isdisjoint(message) and any(message.get(key) in _OWN_ROLES for key in _ROLE_KEYS)

@@ -33,9 +33,9 @@ def checked_numbers(asked: pl.DataFrame, sources: pl.DataFrame) -> pl.DataFrame:
 
     # Most claims stand in their source just as they are, and then the rest of it need not be read.
     stated = stated.with_columns(supported=False, shown=_WRITTEN, near=pl.lit(None, pl.String))
-    stated = _with_copies_supported(stated, _figures(_excerpts(stated.filter("is_claim"), sources)))
+    stated = _with_copies_supported(stated, _in_excerpts(stated.filter("is_claim"), sources))
     is_open = pl.col("is_claim") & ~_SUPPORTED
-    offered = _figures(claims.readable_sources(sources.join(stated.filter(is_open), on="owner", how="semi")))
+    offered = _offered(sources.join(stated.filter(is_open), on="owner", how="semi"))
     stated = _with_copies_supported(stated, offered)
 
     rows = stated.select(is_open.any().over("piece")).to_series().arg_true()
@@ -44,8 +44,8 @@ def checked_numbers(asked: pl.DataFrame, sources: pl.DataFrame) -> pl.DataFrame:
     return stated.filter("is_claim").select("piece", "start", "written", "supported", "shown", "near")
 
 
-def _excerpts(claimed: pl.DataFrame, sources: pl.DataFrame) -> pl.DataFrame:
-    """The `text` around the first place where a source has a claim's characters, and that `place` in it."""
+def _in_excerpts(claimed: pl.DataFrame, sources: pl.DataFrame) -> pl.DataFrame:
+    """As `_offered`, for only the first place where a source has a claim's characters."""
     # Each search goes through a whole source, so many would not take linear time.
     claimed = claimed.select("owner", "written").unique().filter(pl.len().over("owner") <= _FEW)
     pairs = claimed.join(sources.filter(pl.col("owner").is_unique() & (pl.col("number") == 0)), on="owner")
@@ -61,15 +61,20 @@ def _excerpts(claimed: pl.DataFrame, sources: pl.DataFrame) -> pl.DataFrame:
         # It may be the model's own turn in a transcript, or the end of a long URL.
         is_plain=~TEXT.str.contains(claims.SPEAKER) & pl.col("left").str.contains(" ", literal=True),
     )
-    return found.filter(pl.col("is_plain") & ~TEXT.str.contains(_IN_DOUBT)).drop("is_plain")
+    found = found.filter(pl.col("is_plain") & ~TEXT.str.contains(_IN_DOUBT))
+    figures = figures_in(found["text"])
+    figures = figures.hstack(found.select("owner", "number", "place")[figures["row"]])
+    return figures.filter(pl.col("start") == pl.col("place")).select("owner", "number", *PHRASE)
 
 
-def _figures(sources: pl.DataFrame) -> pl.DataFrame:
-    """Each distinct phrase of each `owner`, with the `number` of the first turn that has it."""
-    found = figures_in(sources["text"])
-    found = found.hstack(sources.drop("text")[found["row"]])
-    found = found.filter(pl.col("start") == pl.col("place")) if "place" in sources.columns else found
-    return found.select("owner", "number", *PHRASE)
+def _offered(sources: pl.DataFrame) -> pl.DataFrame:
+    """The phrase of each figure of the sources, with their `owner` and `number`."""
+    # Conversations share their system prompt, and it is read once.
+    sources = sources.with_row_index("place").with_columns_seq(first=pl.col("place").first().over("text"))
+    distinct = claims.readable_sources(sources.filter(pl.col("place") == pl.col("first")))
+    figures = figures_in(distinct["text"])
+    figures = figures.select(PHRASE).with_columns(distinct["first"].gather(figures["row"])).unique()
+    return sources.drop("text").join(figures, on="first").select("owner", "number", *PHRASE)
 
 
 def _with_copies_supported(stated: pl.DataFrame, offered: pl.DataFrame) -> pl.DataFrame:

@@ -60,6 +60,8 @@ def _offers(phrase: Phrase) -> list[tuple[str, Number]]:
             offers.append(("%", value * 100))
         elif not figure.unit and 10_000 <= value < 10**20:
             offers.append(("ending", value % 10_000))
+        if figure.lead == "fall":
+            offers += [("number", -value), (figure.unit or "bare", -value * figure.size)]
         if figure.is_decade:
             offers.append(("decade", value % 100))
     return offers
