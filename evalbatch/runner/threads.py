@@ -89,9 +89,11 @@ class LocalWorkers:
                 yield from self._call(process, score_task, job, task.number, task.task)
                 return
             while not stop.is_set() and (batch := task.next_batch()):
-                yield (
-                    self._call(process, score_batch, job, None, *batch) if process else score_batch(job, scorer, *batch)
-                )
+                if process:
+                    self._call(process, score_batch, job, None, *batch)
+                else:
+                    score_batch(job, scorer, *batch)
+                yield batch[0]
 
         def work(process: WorkerProcess | None) -> None:
             try:

@@ -60,7 +60,7 @@ def unscored_batches(job: Job, suite: Suite, number: int, task: Task) -> Iterato
     job.ledger.seal_task(number, count)
 
 
-def score_batch(job: Job, scorer: Scorer | None, part: PartNumber, batch: Batch) -> PartNumber:
+def score_batch(job: Job, scorer: Scorer | None, part: PartNumber, batch: Batch) -> None:
     """Another process than the run's own is given no scorer."""
     scorer = scorer or _own_scorer(job)
     work, suite = job.ledger.folder, scorer.suite
@@ -75,7 +75,6 @@ def score_batch(job: Job, scorer: Scorer | None, part: PartNumber, batch: Batch)
             scored = lightened(scored, scorer.names, names, needed_for_figures(suite))
         write_part(work, part, scored, names, list(records.columns), records.found)
     job.ledger.seal_part(part)
-    return part
 
 
 def _records(batch: Batch, suite: Suite, work: Path, part: PartNumber) -> Records:
@@ -95,8 +94,11 @@ def _records(batch: Batch, suite: Suite, work: Path, part: PartNumber) -> Record
 
 def score_task(job: Job, number: int, task: Task) -> list[PartNumber]:
     """In another process than the run's own."""
-    suite = _own_scorer(job).suite
-    return [score_batch(job, None, part, batch) for part, batch in unscored_batches(job, suite, number, task)]
+    parts = []
+    for part, batch in unscored_batches(job, _own_scorer(job).suite, number, task):
+        score_batch(job, None, part, batch)
+        parts.append(part)
+    return parts
 
 
 def _own_scorer(job: Job) -> Scorer:

@@ -19,14 +19,14 @@ RULE = {"check": "length", "min": 2}
 # Loaded by a worker: the first to reach its third batch dies there.
 DYING = """
 import itertools, os
-from evalbatch.runner import cluster, workers
+from evalbatch.runner import workers
 count, score = itertools.count(), workers.score_batch
 def dying(*arguments):
     if next(count) == 2 and not os.path.exists("died"):
         open("died", "w").close()
         os._exit(1)
     score(*arguments)
-cluster.score_batch = dying
+workers.score_batch = dying
 """
 
 
