@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from itertools import chain
 from typing import Any
 from urllib.parse import quote
 
@@ -97,10 +98,11 @@ def run_each(
         files = _files_by_day(found.files, each)
         job = _Job(suite, each, Neighbours(parent, suite, baseline), found.skipped, force, scheduler, progress)
         days = []
-        for name in job.names_in_order(files):
-            days.append(job.bring_up_to_date(name, files.get(name, [])))
+        scored = (job.bring_up_to_date(name, files.get(name, [])) for name in job.names_in_order(files))
+        for day in chain(_of_no_day(found.files, each), scored):
+            days.append(day)
             if on_day:
-                on_day(days[-1])
+                on_day(day)
     job.warn_of_lost_files()
     _warn_if_stale(days)
     return Days(days)
@@ -127,11 +129,9 @@ def _files_by_day(files: list[InputFile], key: str) -> dict[str, list[InputFile]
     by_value: dict[str | None, list[InputFile]] = defaultdict(list)
     for file in files:
         by_value[file.folder_columns.get(key)].append(file)
-    if strays := by_value.pop(None, []):
-        if not by_value:
-            hint = choices_hint(key, {name: None for file in files for name in file.folder_columns}, "folder keys")
-            raise InputError(f"No input file is in a folder such as {key}=2026-03-02, which --each needs. {hint}")
-        log.warning(f"Not scored, since they are in no {key}= folder: {first_few([file.label for file in strays], 3)}.")
+    if by_value.pop(None, []) and not by_value:
+        hint = choices_hint(key, {name: None for file in files for name in file.folder_columns}, "folder keys")
+        raise InputError(f"No input file is in a folder such as {key}=2026-03-02, which --each needs. {hint}")
     days, today = {}, datetime.now(UTC).date()
     for value, own in by_value.items():
         if (time := folder_time(value)) and time.date() >= today:
@@ -139,6 +139,13 @@ def _files_by_day(files: list[InputFile], key: str) -> dict[str, list[InputFile]
         else:
             days[re.sub(r"^\.", "%2E", quote(str(value), safe=" :+=,@"))] = own
     return days
+
+
+def _of_no_day(files: list[InputFile], key: str) -> Iterator[Day]:
+    """Their rows are in no run, so the job is not green while they are there."""
+    if strays := [file.label for file in files if file.folder_columns.get(key) is None]:
+        error = f"No {key}= folder holds {first_few(strays, 3)}. Move such files into one, or out of the input."
+        yield Day(f"(no {key})", None, error=error)
 
 
 @dataclass

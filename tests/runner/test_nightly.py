@@ -191,3 +191,14 @@ def test_other_keys_and_bad_calls(three_days, cli):
     ]:
         result = cli(*NIGHTLY, *more)
         assert (result.code, complaint in result.err) == (2, True)
+
+
+def test_a_file_that_is_in_no_day_is_not_passed_over(cli):
+    export(1, field="reply").with_name("notes.txt").write_text("Sent again on Monday.")
+    write_jsonl("logs/late.jsonl", [{"reply": "oops"}])
+    suite = write_suite("suite.yaml", **one_rule({"check": "json"}))
+    for days in ([1], []):
+        result = cli("run", suite, "logs", "--each", "day", "--out", "runs")
+        assert (result.code, scored(result)) == (2, days)
+        assert "No day= folder holds logs/late.jsonl" in result.out + result.err
+    assert list(stored(1).summary().skipped_files) == ["logs/day=2026-03-01/hour=12/notes.txt"]
