@@ -34,6 +34,7 @@ _OF_A_CALL = re.compile(
     r'(?i)"(?:(?:finish|stop)_?reason|tool_?calls|(?:input|output|prompt|completion)_?tokens)":'
     r'|^\[\s*\{[^{}]*"type":\s*"(?:text|tool|thinking|output_|stream)'
 )
+_DIALOGUE = re.compile(r"(?is)\s*(?:<\|im_start\|>|(?:<s>)?\[INST]|(?:human|user):.*\n\W*(?:assistant|ai|bot|agent):)")
 _PRINTED = re.compile(r"""[A-Z]\w+\(\s*\w+=|content=['"\[].* \w+_\w+=""", re.DOTALL)
 
 
@@ -167,6 +168,15 @@ def rows_by_id(field: Field) -> list[dict[str, Any]]:
     return rows if (are_conversations or are_texts) and not is_plain_key else []
 
 
+def lists_by_id(field: Field) -> list[dict[str, Any]]:
+    """Of a field of one document: the objects in its members, if those are lists under numbered keys."""
+    members = {} if field.list_path else as_dict(field.values[0])
+    are_lists = len(members) > 1 and all(
+        isinstance(each, list) and re.search(r"[\d@]", key) for key, each in members.items()
+    )
+    return objects_in(Field("", (), list(members.values()))) if are_lists else []
+
+
 def share_of_ids(keys: Iterable[str]) -> float:
     """How many of the keys look like the ids of rows, and not like the names of fields."""
     some = list(islice(keys, _MAX_KEYS))
@@ -202,7 +212,7 @@ def _is_wrapped(value: Any) -> bool:
         return isinstance(value, dict) and any(key in _ENVELOPE_KEYS or _OF_A_CALL.match(f'"{key}":') for key in value)
     parsed = unquoted(value)
     if isinstance(parsed, str):
-        return bool(_PRINTED.match(value))
+        return bool(_PRINTED.match(value) or _DIALOGUE.match(value))
     only = parsed[0] if isinstance(parsed, list) and len(parsed) == 1 else None
     is_a_list_of_one = (isinstance(only, str) and " " in only) or _wraps_a_text(as_dict(only))
     return is_a_list_of_one or not exact.parses(value) or bool(_OF_A_CALL.search(value))

@@ -61,7 +61,7 @@ _ENDING = re.compile(r"\b(?:finish|stop|done|completion) reason(?: reason| type)
 _REMARK = _any_of(
     "judge judgment judgement grader grading eval evaluation evaluator critique feedback review reviewer annotation"
     " reasoning thinking thought rationale explanation error usage token logprob metric score header"
-    " config spec setting param parameter arg kwarg template prefix suffix schema tool"
+    " config spec setting param parameter arg kwarg template prefix suffix schema tool delta"
 )
 # These do so only at the end of a name: `response_model` is a detail, and `model_response` is not.
 _DETAIL = _any_of(

@@ -121,9 +121,11 @@ def as_turns(level: Level) -> Proposal | None:
     if words and (speakers.unknown or "assistant" not in speakers.roles.values()):
         if "reply" in given and "assistant" not in speakers.roles.values():
             return None
+        if not speakers.unknown:
+            return level.blocked(f"are turns, and `{speakers.field.path}` gives none of them to the assistant.")
         return level.blocked(
             f"are turns, and it is not known who `{speakers.field.path}` means by"
-            f" {first_few(list(map(repr, speakers.unknown or speakers.roles)), 8)}."
+            f" {first_few(list(map(repr, speakers.unknown)), 8)}."
             " Give each a role with --roles NAME=ROLE, where ROLE is user, assistant, system or tool."
         )
     if words and len(speakers.field.keys) == 1 and "group_by" not in given and given.get("format") != "messages":

@@ -21,7 +21,7 @@ def question(found: list[Proposal], documents: Documents, given: Settings, patte
     fields = fields_of(documents.records)
     obstacles = [*_trees(fields), *(each.obstacle for each in found if each.obstacle)]
     wrapped = [
-        f"`{field.path}` holds whole responses or printed objects, in a form that is not known. {USE_A_FUNCTION}"
+        f"`{field.path}` holds whole responses, dialogues or printed objects, in an unknown form. {USE_A_FUNCTION}"
         for field in [*(each.field for each in found), *(() if found else fields)]
         if field and field.is_wrapped and field.meaning not in (*INPUTS, Meaning.DETAIL)
         if field.has_words or field.meaning is not Meaning.UNKNOWN

@@ -124,14 +124,15 @@ def _values(field: Field) -> str:
 
 def _neighbours(fields: list[Field]) -> set[str]:
     """What else the records hold."""
-    meanings = {field.meaning for field in fields}
     keys = [field.keys[-1] for field in fields if not field.mostly_of(dict)]
     replies = [field for field in fields if field.meaning is Meaning.REPLY and field.is_filled and field.is_text]
     has_expected = any(field.meaning is Meaning.EXPECTED and field.present for field in fields)
     has_run = any(names.tells_of_a_run(field.keys[-1]) for field in fields)
     facts = {
-        "prompt": Meaning.PROMPT in meanings,
-        "context": Meaning.CONTEXT in meanings,
+        "prompt": any(
+            field.meaning is Meaning.PROMPT and (field.has_words or field.path != "user") for field in fields
+        ),
+        "context": any(field.meaning is Meaning.CONTEXT for field in fields),
         "expected": has_expected,
         "no_expected": not has_expected,
         "label": any(names.last_word(key) == "label" for key in keys),

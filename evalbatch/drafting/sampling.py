@@ -166,6 +166,8 @@ def _why_unreadable(file: InputFile, pieces: list[Piece], patterns: list[str]) -
     problem, line = rejects.select("problem", "raw").row(0)
     if re.match(r'\s*"[\[{]', line or "") and exact.parses(line):
         return "its JSON was encoded twice, so that all of it is one string. Decode it once, as `jq -r .` does."
+    if exact.parses(line or ""):
+        return 'it holds bare values. Save each reply as an object, such as {"reply": "Yes."}.'
     if not file.is_json or re.match(r'\s*(?:\{|\[\s*[\[{"])', line or ""):
         return f"{problem}."
     with suppress(EvalbatchError):

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from evalbatch.drafting.fields import Field, objects_in, rows_by_id
+from evalbatch.drafting.fields import Field, lists_by_id, objects_in, rows_by_id
 from evalbatch.drafting.names import Meaning
 from evalbatch.drafting.proposals import Level, Proposal, as_turns, by_field, by_log_format
 from evalbatch.drafting.replies import TAKE
@@ -87,10 +87,14 @@ def _path_of(field: Field, level: Level) -> str:
 def _keyed_by_id(level: Level, rivals: list[Proposal]) -> list[Proposal]:
     """Those whose records are the members of an object, unless a rival has a higher rank."""
     holders: list[Field] = []
+    found = []
     for field in [Field("", (), level.records), *level.fields]:
-        if rows_by_id(field) and not any(not holder.path or field.is_inside(holder) for holder in holders):
+        if any(not holder.path or field.is_inside(holder) for holder in holders):
+            continue
+        rows, steps = (rows, "[*]") if (rows := rows_by_id(field)) else (lists_by_id(field), "[*][*]")
+        if rows:
             holders.append(field)
-    found = [each for holder in holders for each in _search(_below(level, rows_by_id(holder), f"{holder.path}[*]"))]
+            found += _search(_below(level, rows, field.path + steps))
     if any(each.verdict.is_first_rank for each in rivals):
         return [each for each in found if each.verdict.is_first_rank]
     # Bare texts are offered only if they are all that the document holds.

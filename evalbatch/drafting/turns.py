@@ -1,6 +1,7 @@
 """Records that are less than an exchange: the turns of a conversation, or the events of a program."""
 
 import re
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from evalbatch.drafting.fields import Field
@@ -9,8 +10,10 @@ from evalbatch.logs.messages import role_named
 from evalbatch.logs.parsed import as_text
 from evalbatch.words import first_few
 
-_SPEAKER = re.compile(r"(?:.* )?(?:role|speaker|sender(?: type)?|direction)|from|(?:is|from) (?:user|human|bot|ai)")
-_MAYBE_SPEAKER = re.compile(r"author|source|who|actor|name|(?:.* )?(?:type|kind)")
+_SPEAKER = re.compile(
+    r"(?:.* )?(?:role|rol|rolle|角色|speaker|sender(?: type)?|direction)|from|(?:is|from) (?:user|human|bot|ai)"
+)
+_MAYBE_SPEAKER = re.compile(r"author|source|who|actor|(?:user ?)?name|user|(?:.* )?(?:type|kind)")
 _KIND = re.compile(r"(?:.* )?(?:type|kind|event)|event name|action|phase|stage")
 _WORDS_OF_A_TURN = ("content", "text", "message", "msg", "value", "body", "utterance")
 _CONVERSATION = re.compile(
@@ -30,10 +33,12 @@ class Speakers(NamedTuple):
 
 def _few_values(field: Field) -> list[Any]:
     """The values of a field that sorts the records into a few kinds, or else none."""
-    if "[0]" in field.path or not all(type(value) in (str, bool) and len(str(value)) <= 50 for value in field.present):
+    if "[0]" in field.path or not all(
+        type(value) in (str, bool, int) and len(str(value)) <= 50 for value in field.present
+    ):
         return []
     distinct = list(dict.fromkeys(field.present))
-    return distinct if 2 <= len(distinct) <= _MOST_KINDS else []
+    return distinct if len(distinct) <= _MOST_KINDS else []
 
 
 def _role_of(name: str, given: dict[str, str]) -> str | None:
@@ -44,22 +49,33 @@ def _role_of(name: str, given: dict[str, str]) -> str | None:
 
 def find_speakers(fields: list[Field], given_roles: dict[str, str]) -> Speakers | None:
     """Where each record is one turn, the field that says whose."""
-    own = [field.meaning for field in fields if field.is_filled and field.has_words and len(field.keys) == 1]
-    if Meaning.REPLY in own or any(field.is_transcript and field.is_filled for field in fields):
+    own = {
+        field.path: field.meaning for field in fields if field.is_filled and field.has_words and len(field.keys) == 1
+    }
+    if Meaning.REPLY in own.values() or any(field.is_transcript and field.is_filled for field in fields):
         return None
-    is_an_exchange = Meaning.PROMPT in own and (Meaning.ANSWER in own or Meaning.TEXT in own)
+    # A `message` or a `user` is a prompt only beside some other text.
+    has_an_answer = {Meaning.ANSWER, Meaning.TEXT} & set(own.values())
+    prompts = {path.lower() for path, meaning in own.items() if meaning is Meaning.PROMPT}
+    is_an_exchange = bool(prompts if has_an_answer else prompts - {"message", "user"})
     found = []
     for field in fields:
-        key = words_of(field.keys[-1])
-        is_named = _SPEAKER.fullmatch(key)
-        if len(field.keys) > 3 or not (is_named or _MAYBE_SPEAKER.fullmatch(key)):
-            continue
         roles = {name: _role_of(str(as_text(name)), given_roles) for name in _few_values(field)}
-        has_a_user = any(role_named(as_text(name)) == "user" for name in roles)
-        has_both_sides = {"user", "assistant"} <= set(roles.values())
-        if has_both_sides or (roles and (is_named or has_a_user) and not is_an_exchange):
+        if len(field.keys) <= 3 and _says_who_speaks(field, roles, is_an_exchange):
             found.append(Speakers(field, roles))
     return min(found, key=lambda each: (bool(each.unknown), "assistant" not in each.roles.values()), default=None)
+
+
+def _says_who_speaks(field: Field, roles: dict[Any, str | None], is_an_exchange: bool) -> bool:
+    key, known = words_of(field.keys[-1]), {role_named(as_text(name)) for name in roles}
+    is_named, may_be = bool(_SPEAKER.fullmatch(key)), bool(_MAYBE_SPEAKER.fullmatch(key))
+    if {"user", "assistant"} <= (set(roles.values()) if is_named or may_be else known):
+        return True
+    if is_an_exchange or len(roles) < 2:
+        return not is_an_exchange and field.path == "role" and known == {"user"}
+    changes = sum(before != after for before, after in pairwise(field.present))
+    two_take_turns = len(roles) == 2 and changes >= max(3, 0.7 * len(field.present))
+    return is_named or (may_be and ("user" in known or two_take_turns))
 
 
 def words_of_turns(speakers: Speakers, fields: list[Field]) -> Field | None:
@@ -89,13 +105,19 @@ def kinds_of_event(fields: list[Field], replies: list[Field]) -> str | None:
     """Names the kinds of record, if they nest in one another, or if many are of kinds that never have a reply."""
     ids = {str(value) for field in fields if last_word(field.keys[-1]) == "id" for value in field.present[:1]}
     nests = any("parent" in words_of(field.path) and ids & set(map(str, field.present)) for field in fields)
-    has_levels = any(field.path in ("level", "levelname", "severity") for field in fields)  # as a logger writes
-    for field in fields:
+    top = [field for field in fields if len(field.keys) == 1]
+    has_levels = any(field.path in ("level", "levelname", "severity") for field in top)  # as a logger writes
+    # A bare `text` may be in every kind of event, which then only their other keys tell apart.
+    is_named = any(field.meaning in (Meaning.REPLY, Meaning.ANSWER, Meaning.PROMPT) for field in replies + top)
+    telling = top if replies and not is_named else replies
+    for field in top:
+        kinds = _few_values(field)
         is_a_kind = _KIND.fullmatch(words_of(field.path)) or (has_levels and field.path in ("message", "msg"))
-        kinds = _few_values(field) if len(field.keys) == 1 and is_a_kind else []
+        if len(kinds) < 2 or not (is_a_kind or {"start", "started"} & set(kinds)):
+            continue
         # A failed call has no reply either, and is a row like any other.
         ordinary = [kind for kind in field.present if not re.search(r"(?i)error|fail|timeout|block", str(kind))]
-        for reply in replies if kinds else ():
+        for reply in telling:
             answered = {as_text(kind) for kind, value in zip(field.values, reply.values, strict=True) if value}
             silent = sum(as_text(kind) not in answered for kind in ordinary)
             if nests or (answered and silent >= max(2, len(field.values) / 3)):

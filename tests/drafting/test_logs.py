@@ -67,6 +67,9 @@ READ = {
         lambda n, who, text: {"session_id": n, "message": json.dumps({"type": who, "content": text})}, "human", "ai"
     ),
     "keyed_by_user": [{f"user_{n}": chat(n) for n in range(3)}],
+    "speaker_under_any_name": turns(lambda n, who, text: {"party": who, "text": text, "model": "m"}),
+    "exchanges_keyed_by_id": [{f"u{n}": [{"user": ASKED[n], "assistant": SAID[n]}] for n in range(3)}],
+    "a_line_for_each_list_of_turns": [chat(n) for n in range(3)],
     "role_of_a_persona": [
         {"role": role, "prompt": ASKED[n], "text": SAID[n]} for n, role in enumerate(["teacher", "pirate", "user"])
     ],
@@ -93,6 +96,14 @@ REFUSED = {
         {"level": "INFO", **event}
         for text in SAID
         for event in ({"message": "begun"}, {"message": "done", "response": text})
+    ],
+    "`user` means by 'U1', 'U2'": turns(lambda n, who, text: {"user": who, "text": text}, "U1", "U2"),
+    "`is_user` means by '1', '0'": turns(lambda n, who, text: {"is_user": who, "text": text, "model": "m"}, 1, 0),
+    "none of them to the assistant": [{"role": "user", "content": text, "model": "m"} for text in ASKED[1:]],
+    "dialogues": [{"id": n, "text": f"Human: {ASKED[n]}\n\nAssistant: {SAID[n]}"} for n in range(3)],
+    "bare values": SAID,
+    "`status` is started, done": [
+        event for text in SAID for event in ({"status": "started"}, {"status": "done", "output": text})
     ],
     "No field": [{"history": [[ASKED[n], SAID[n]]]} for n in range(3)],
 }
