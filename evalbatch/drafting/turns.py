@@ -33,11 +33,8 @@ class Speakers(NamedTuple):
 
 def _few_values(field: Field) -> list[Any]:
     """The values of a field that sorts the records into a few kinds, or else none."""
-    if "[0]" in field.path or not all(
-        type(value) in (str, bool, int) and len(str(value)) <= 50 for value in field.present
-    ):
-        return []
-    distinct = list(dict.fromkeys(field.present))
+    are_short = all(type(value) in (str, bool, int) and len(str(value)) <= 50 for value in field.present)
+    distinct = list(dict.fromkeys(field.present)) if are_short and "[0]" not in field.path else []
     return distinct if len(distinct) <= _MOST_KINDS else []
 
 
@@ -69,10 +66,12 @@ def find_speakers(fields: list[Field], given_roles: dict[str, str]) -> Speakers 
 def _says_who_speaks(field: Field, roles: dict[Any, str | None], is_an_exchange: bool) -> bool:
     key, known = words_of(field.keys[-1]), {role_named(as_text(name)) for name in roles}
     is_named, may_be = bool(_SPEAKER.fullmatch(key)), bool(_MAYBE_SPEAKER.fullmatch(key))
+    if is_an_exchange:
+        return is_named and {"user", "assistant"} <= known
     if {"user", "assistant"} <= (set(roles.values()) if is_named or may_be else known):
         return True
-    if is_an_exchange or len(roles) < 2:
-        return not is_an_exchange and field.path == "role" and known == {"user"}
+    if len(roles) < 2:
+        return field.path == "role" and known == {"user"}
     changes = sum(before != after for before, after in pairwise(field.present))
     two_take_turns = len(roles) == 2 and changes >= max(3, 0.7 * len(field.present))
     return is_named or (may_be and ("user" in known or two_take_turns))

@@ -73,6 +73,7 @@ READ = {
     "role_of_a_persona": [
         {"role": role, "prompt": ASKED[n], "text": SAID[n]} for n, role in enumerate(["teacher", "pirate", "user"])
     ],
+    "who_ended_it": [{"prompt": ASKED[n], "text": SAID[n], "ended_by": ["user", "agent"][n % 2]} for n in range(3)],
     "type_of_a_task": [{"type": "abb"[n], "prompt": ASKED[n], "response": SAID[n]} for n in range(3)],
 }
 
