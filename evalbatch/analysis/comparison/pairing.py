@@ -136,12 +136,12 @@ class Pairing:
         joined = f"""{base} base full join {new} new
             on base.case_id = new.case_id and base.value is not distinct from new.value"""
         name = f"repeated_cases_{len(self._tables)}"
-        return self._count_alike(name, ["coalesce(new.value, base.value) as value"], joined)
+        return self._count_alike(name, ["coalesce(new.value, base.value) as value"], joined, with_examples=not segment)
 
     def _rules_of(self, side: Scores) -> list[str | None]:
         return [rule and side.own_name(rule) for rule in self._rules]
 
-    def _count_alike(self, name: str, values: list[str], joined: str) -> str:
+    def _count_alike(self, name: str, values: list[str], joined: str, with_examples: bool = True) -> str:
         places = range(len(self._rules))
         counts = [
             f"coalesce({side}.{count}_{place}, 0) as {side}_{count}_{place}"
@@ -151,12 +151,11 @@ class Pairing:
         ]
         name = f"{name}_{id(self)}"  # a run's gates may have several baselines
         moved = ", ".join(f"{_movement(place)} <> 0" for place in places)
+        examples = f", min(case_id, {_LISTED_CASES}) filter (true in ({moved})) as examples" if with_examples else ""
         self.database.execute(f"""
             create or replace temp table {name} as
             with pairs as (select new.case_id, {", ".join([*values, *counts])} from {joined})
-            select * exclude (case_id), count(*) as cases,
-                min(case_id, {_LISTED_CASES}) filter (true in ({moved})) as examples
-            from pairs group by all""")
+            select * exclude (case_id), count(*) as cases{examples} from pairs group by all""")
         return name
 
 

@@ -60,6 +60,11 @@ class CodedRows:
             first, last = max(first - 1, self.starts[place] + 1), last + 1
         return f"code_{place} between {first} and {last}"
 
+    def widens(self, lead: Lead, earlier: Lead) -> bool:
+        """Whether each is one range, and the first holds the second. No two features share a code."""
+        (_, first, last), (_, low, high) = self.stretch(lead.numbers[0]), self.stretch(earlier.numbers[0])
+        return len(lead.numbers) == len(earlier.numbers) == 1 and first <= low and high <= last
+
     def near(self, lead: Lead) -> str:
         return " and ".join(self.meets(number, or_nearly=True) for number in lead.numbers)
 
@@ -74,20 +79,18 @@ class Search:
         self._sums = ", ".join(f"sum({name}) as {name}" for name in self.counts)
         table = rows.table.hstack(counts).filter(pl.sum_horizontal(self.counts) > 0)
         database.execute(f"create or replace temp table unexplained as from {database.hold('coded', table)}")
+        self.taken: list[Lead] = []
         self._pair_counts: pl.DataFrame | None = None
 
     def leads(self) -> Iterator[Lead]:
-        told: list[tuple[int, int, int]] = []
         while self.features and (lead := self._best()):
-            stretches = [self.rows.stretch(number) for number in lead.numbers]
-            place, first, last = stretches[0]
             # Where failures rise with a number, each wider range would be a finding again.
-            if len(stretches) > 1 or not any(at == place and first <= low and high <= last for at, low, high in told):
+            if not any(self.rows.widens(lead, earlier) for earlier in self.taken):
                 yield lead
-            told += stretches if len(stretches) == 1 else []
             self.set_aside(lead)
 
     def set_aside(self, lead: Lead) -> None:
+        self.taken.append(lead)
         if self._pair_counts is not None:  # to count the few rows that go is quicker than to count the rest again
             gone = self._count_pairs(self.rows.near(lead), 0).rename(lambda name: f"gone_{name}")
             joined = self._pair_counts.join(gone, left_on="key", right_on="gone_key", how="left", maintain_order="left")

@@ -1,6 +1,7 @@
 """Counts by rule and segment value. A run stores them, so summaries and trends read no rows."""
 
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import polars as pl
@@ -50,7 +51,11 @@ def write_tallies(batches: Iterable[pl.DataFrame], path: Path) -> None:
         replacing(path) as temporary,
         pyarrow.OSFile(str(temporary), "w") as file,
         pyarrow.parquet.ParquetWriter(file, schema, write_statistics=["segment"], use_dictionary=repetitive) as writer,
+        ThreadPoolExecutor(1) as background,
     ):
-        for batch in batches:
+        writing = background.submit(lambda: None)
+        for batch in batches:  # each is counted while the one before is written
+            writing.result()
             if batch.height:
-                writer.write_table(batch.to_arrow())
+                writing = background.submit(writer.write_table, batch.to_arrow())
+        writing.result()
