@@ -23,7 +23,7 @@ _COMPARISONS: dict[type[exp.Expr], operands.Operator] = {
     **{exp.EQ: operator.eq, exp.NEQ: operator.ne},
     **{exp.LT: operator.lt, exp.LTE: operator.le, exp.GT: operator.gt, exp.GTE: operator.ge},
 }
-_ON_TEXT = (exp.DPipe, exp.Like, exp.ILike, exp.RegexpLike, exp.RegexpILike, exp.Trim, exp.StrPosition)
+_ON_TEXT = (exp.DPipe, exp.Like, exp.ILike, exp.RegexpLike, exp.Trim)
 _TEXT_FUNCTIONS = re.compile(
     r"concat(_ws)?|(char_|character_|octet_|bit_)?length|lower|upper|initcap|[lr]trim|replace|reverse"
     r"|(starts|ends)_with|strpos|regexp_(like|matches|replace)|string_to_array"
@@ -118,7 +118,7 @@ class Planner:
         if place := self._place_of(node):
             self.members[place] = None
         formula = applying(partial(operands.at_path, path=path), formula)
-        if isinstance(node, exp.JSONExtractScalar | exp.JSONBExtractScalar):
+        if isinstance(node, exp.JSONBExtractScalar):
             # `->>` gives text, which is read as what it is compared with.
             return applying(lambda found: Outcome(Values.all_of(Kind.CELL, Values.of(found).text).pack()), formula)
         return formula
@@ -284,7 +284,7 @@ def _is_constant(node: exp.Expr) -> bool:
     call = node.parent.name.lower() if isinstance(node.parent, exp.Anonymous) else ""
     if _DATE_FUNCTIONS.fullmatch(call) and _is_written_date(node):
         return False
-    return not (node.find(exp.Column) or any(map(_is_written_date, node.find_all(exp.Cast))))
+    return not (node.find(exp.Identifier) or any(map(_is_written_date, node.find_all(exp.Cast))))
 
 
 def _is_written_date(node: exp.Expr) -> bool:

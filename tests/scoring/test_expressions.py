@@ -262,3 +262,20 @@ def test_an_expression_on_each_turn_sees_its_own_conversation():
     suite = one_rule({"check": "expr", "sql": sql, "every_turn": "assistant"}, input={"format": "messages"})
     run = run_records(suite, [chat(*"abcb"), chat(*"abcd"), chat(*"abcdef"), chat(*"ba")])
     assert run.results.collect()["rule_r"].to_list() == [F, T, F, T]
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "'x' || m->>'a' = 'xb' and length(m->'a') + m->'n'->>0 = 6",
+        "m #>> '{a}' = 'b' and m['a'] = 'b' and m.n[1] = 5 and m->>'$.n[0]' = 5",
+        "desc = 7 xor desc = 2",
+        "not m.a ^@ 'x' and m.a ~* 'B' and `desc` <=> 7",
+        "length(E'a\\n') = 2 and trim(both 'b' from m.a) = '' and position('b' in m.a) = 1",
+        "desc // 2 = 3 and desc in(1, 7) and 5 = any(m.n) and desc::decimal(4, 1) = 7",
+        "date '2026-01-31' + interval '1mo' = '2026-02-28' and date_diff('day', '2026-01-01', '2026-01-08') = desc",
+    ],
+)
+def test_the_syntax_of_polars(sql):
+    rows = [{"reply": "x", "desc": 7, "m": {"a": "b", "n": [5]}}]
+    assert evalbatch.score(rows, one_rule({"check": "expr", "sql": sql}))["rule_r"].to_list() == [T]
