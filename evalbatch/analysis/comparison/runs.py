@@ -14,7 +14,7 @@ from evalbatch.analysis.comparison.changes import (
 )
 from evalbatch.analysis.comparison.definitions import Definition, metric_definitions, other_version, rule_definitions
 from evalbatch.analysis.comparison.pairing import Pairing, Tested, ids_are_comparable
-from evalbatch.analysis.comparison.segment_shifts import SegmentShift
+from evalbatch.analysis.comparison.segment_shifts import SegmentShift, least_move_to_test
 from evalbatch.analysis.database.connection import Database
 from evalbatch.analysis.database.views import run_names
 from evalbatch.analysis.figures.scores import run_scores, value_scores
@@ -58,7 +58,8 @@ def _compare(pairing: Pairing, names: list[str], base: Manifest, new: Manifest) 
         for segment in pairing.segments
     }
     values = sum(shift.values.height for shift in shifts.values())
-    segments = [change for place, shift in shifts.items() for change in _segment_changes(pairing, *place, shift)]
+    least = least_move_to_test(shifts.values())
+    segments = [change for place, shift in shifts.items() for change in _segment_changes(pairing, *place, shift, least)]
     segments = _with_verdicts(segments, untested=values - len(segments))
     lost = _lost_values(pairing)
     rules = [_with_traffic_mix(rule, shifts, segments, lost) for rule in rules]
@@ -109,8 +110,10 @@ def _rule_change(pairing: Pairing, rule: str | None, definition: Definition) -> 
     )
 
 
-def _segment_changes(pairing: Pairing, rule: str | None, segment: str, shift: SegmentShift) -> list[SegmentChange]:
-    values = shift.most_moved()
+def _segment_changes(
+    pairing: Pairing, rule: str | None, segment: str, shift: SegmentShift, least_move: float
+) -> list[SegmentChange]:
+    values = shift.most_moved(least_move)
     return [
         SegmentChange(
             **_change(rule, tested),

@@ -1,13 +1,15 @@
 """How a rule's rate moved within the values of one segment, and whether only their mix changed."""
 
 import math
+from collections.abc import Iterable
 
 import polars as pl
 
 from evalbatch.analysis.statistics.rates import Z_95, Rate, smoothed_variance
 
-# Testing is slow, so in a segment with more values than this, those that moved least go untested.
-_TESTED_VALUES = 500
+# Testing is slow, so past this many values in one segment, or in all rules and segments, those that moved least go
+# untested.
+_TESTED_VALUES, _TESTED_IN_ALL = 500, 3000
 # A change of mix is named as the cause when it explains at least this much of a drop.
 _MOSTLY = 0.6
 
@@ -30,8 +32,8 @@ class SegmentShift:
             fell_further=(change - rest_change < -Z_95 * (variance + rest_variance).sqrt()).fill_null(False),
         )
 
-    def most_moved(self) -> pl.DataFrame:
-        return self.values.top_k(_TESTED_VALUES, by=[pl.col("z").abs(), "value"])
+    def most_moved(self, least: float) -> pl.DataFrame:
+        return self.values.filter(pl.col("z").abs() >= least).top_k(_TESTED_VALUES, by=[pl.col("z").abs(), "value"])
 
     def held_within_values(self) -> bool:
         """Whether the values' own rates explain little of the change, and no more than noise would."""
@@ -41,6 +43,11 @@ class SegmentShift:
         within, variance = self.values.select(pl.sum("contribution"), (share**2 * pl.col("variance")).sum()).row(0)
         explained = within if self.change > 0 else -within
         return bool(explained < Z_95 * math.sqrt(variance) and explained < (1 - _MOSTLY) * abs(self.change))
+
+
+def least_move_to_test(shifts: Iterable[SegmentShift]) -> float:
+    moves = [shift.values["z"].abs().top_k(_TESTED_VALUES) for shift in shifts]
+    return float(pl.concat(moves).sort()[-_TESTED_IN_ALL]) if sum(map(len, moves)) > _TESTED_IN_ALL else 0.0
 
 
 def _variance(prefix: str) -> pl.Expr:

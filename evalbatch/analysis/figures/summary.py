@@ -216,7 +216,8 @@ def _segment(database: Database, name: str, has_metrics: bool, also: Collection[
         return Segment(name, [], 0, 0)
 
     listed = database.hold("listed", pl.Series("value", [row["value"] for row in worst], pl.String).to_frame())
-    shown = f"{in_segment} and (value is null or value in (from {listed}))"
+    or_null = "or value is null" if any(row["value"] is None for row in worst) else ""  # it slows the scan
+    shown = f"{in_segment} and (value in (from {listed}) {or_null})"
     tallies: dict[str | None, dict[str | None, dict[str, Any]]] = defaultdict(dict)
     for row in database.rows(f"from tallies where {shown} order by rule"):
         tallies[row["value"]][row["rule"]] = _counts(row)
