@@ -94,7 +94,8 @@ def test_the_first_figure_that_is_not_supported():
     [
         ("It takes 21 days.", "21 days, which is not in the source; near it the source has 30 days and two weeks"),
         ("It is due on May 3.", "May 3, which is not in the source; near it the source has 2026-05-02"),
-        ("It costs $9.", "$9, which is not in the source; near it the source has $8.50 and 30 days"),
+        ("It costs $9.", "$9, which is not in the source; near it the source has $8.50"),
+        ("It costs $30.", "$30, which is not in the source; near it the source has 30 days and $8.50"),
     ],
 )
 def test_the_reason_has_the_sources_nearest_figures(reply, reason):

@@ -174,10 +174,14 @@ class Source:
         return False
 
     def nearest(self, phrase: Phrase, before: int) -> list[str]:
-        """The two figures of the source that come closest to this one, in its own unit or in any."""
+        """The two closest figures that could have supported this one, or that have its digits in another unit."""
         found = []
-        wanted: list[tuple[str, Number]] = [want[:2] for want in _wants(phrase)[:1]]
-        for scale, low in wanted + [("number", value) for value in _values(read_figure(phrase))[:1]]:
+        figure = read_figure(phrase)
+        wanted: list[tuple[str, Number]] = [want[:2] for want in _wants(phrase)[:2]]
+        wanted += [("number", value) for value in _values(figure)[:1] if self._has([("number", value, value)], before)]
+        for scale, low in wanted:
+            if scale in ("label", "ordinal"):
+                continue
             offered = self._offered[scale]
             middle = bisect_left(offered, (low,))
             for side in (range(middle - 1, -1, -1), range(middle, len(offered))):
