@@ -42,6 +42,7 @@ QUOTES, URLS = {"kinds": "quotes"}, {"kinds": "urls"}
         ({"pattern": r"HAT\d{3}"}, "HAT1234", "HAT123", "HAT1234"),
         ({"pattern": r"(?x) HAT \d{3}  # a flight"}, "HAT1234", "HAT1234", None),
         ({}, "需要３天", "3 days", None),
+        ({}, "It takes 3 days.", "日本語 é 3 days", None),
         ({}, "No figures.", [], None),
         ({}, "Pay 7.", [], "7"),
         (IDS, "A-12 costs 99.", "Order A-12.", None),

@@ -49,17 +49,18 @@ def _in_excerpts(claimed: pl.DataFrame, sources: pl.DataFrame) -> pl.DataFrame:
     # Each search goes through a whole source, so many would not take linear time.
     claimed = claimed.select("owner", "written").unique().filter(pl.len().over("owner") <= _FEW)
     pairs = claimed.join(sources.filter(pl.col("owner").is_unique() & (pl.col("number") == 0)), on="owner")
-    # `find` counts bytes.
-    raw, at = TEXT.cast(pl.Binary), pl.col("at")
-    pairs = pairs.with_columns_seq(at=TEXT.str.find(_WRITTEN, literal=True)).drop_nulls("at")
-    left, right = raw.bin.head(at).cast(pl.String).str.tail(_AROUND), raw.bin.slice(at).cast(pl.String)
-    found = pairs.with_columns_seq(left=left).select_seq(
+    at = pl.col("at")
+    pairs = pairs.with_columns_seq(at=TEXT.str.find(_WRITTEN, literal=True).cast(pl.Int64)).drop_nulls("at")
+    start = (at - _AROUND).clip(0)
+    excerpt = TEXT.str.slice(start, at - start + _WRITTEN.str.len_chars() + _AROUND)
+    found = pairs.with_columns_seq(excerpt=excerpt, place=at - start).select_seq(
         "owner",
         "number",
-        text=pl.col("left") + right.str.head(_WRITTEN.str.len_chars() + _AROUND),
-        place=pl.col("left").str.len_chars(),
+        "place",
+        text="excerpt",
         # It may be the model's own turn in a transcript, or the end of a long URL.
-        is_plain=~TEXT.str.contains(claims.SPEAKER) & pl.col("left").str.contains(" ", literal=True),
+        is_plain=~TEXT.str.contains(claims.SPEAKER)
+        & pl.col("excerpt").str.head("place").str.contains(" ", literal=True),
     )
     found = found.filter(pl.col("is_plain") & ~TEXT.str.contains(_IN_DOUBT))
     figures = figures_in(found["text"])
