@@ -9,13 +9,16 @@ UNITS: list[tuple[str, str | None, int | str]] = [
     ("pounds?", "pounds", 1),  # money or weight
     ("[%％]|per ?cent(?:age points?)?|pct", "%", 1),
     ("sec(?:ond)?s?", "seconds", 1), ("min(?:ute)?s?", "seconds", 60), ("h(?:ou)?rs?", "seconds", 3600),
-    ("days?", "seconds", 86_400), ("weeks?", "seconds", 604_800),
+    ("days?|nights?", "seconds", 86_400), ("weeks?", "seconds", 604_800),
     ("months?", "months", 1), ("y(?:ea)?rs?", "months", 12), ("decades?", "months", 120),
     ("km|kilomet[er]{2}s?", "metres", 1000), ("met[er]{2}s?", "metres", 1), ("miles?", "metres", "1609.344"),
     ("cm|centimet[er]{2}s?", "metres", "0.01"), ("ft|feet|foot", "metres", "0.3048"),
     ("inch(?:es)?", "metres", "0.0254"),
     ("kg|kilo(?:gram)?s?", "grams", 1000), ("grams?", "grams", 1), ("mg|milligrams?", "grams", "0.001"),
     ("lbs?", "pounds", 1), ("oz|ounces?", "grams", "28.35"),
+    ("lit[er]{2}s?", "litres", 1), ("ml|millilit[er]{2}s?", "litres", "0.001"), ("gallons?", "gallons", 1),
+    ("tablespoons?|tbsp", "teaspoons", 3), ("teaspoons?|tsp", "teaspoons", 1), ("tons?|tonnes?", "tons", 1),
+    ("GB|gigabytes?", "megabytes", 1000), ("MB|megabytes?", "megabytes", 1),
     ("cups?", "cups", 1), ("degrees?|[°º]", "degrees", 1), ("stars?", "stars", 1), ("points?", None, 1),
 ]  # fmt: skip
 CURRENCIES = frozenset("$€£¥₹")
@@ -39,6 +42,7 @@ MONTHS = {name.lower(): number for number, line in enumerate(_MONTHS.split("\n")
 # Those that are listed with a capital need it, since "may" and "march" are verbs too.
 _MONTH = "|".join(dict.fromkeys(form for name in _MONTHS.split() for form in (name, name.title(), name.upper())))
 
+MONTH = rf"\b(?:{_MONTH})\b"
 LABEL = rf"\b(?:{SOURCE_WORD}|(?i:steps?|options?|methods?|scale (?:of|from)))[ #]+"
 _LEADS = {
     "month": rf"\b(?:{_MONTH})\.?\s(?:the )?",
@@ -58,7 +62,7 @@ _LEADS = {
     "space": "^ ",  # after another number
     "cell": r"[^\s,],",
     "hour": r"\b(?i:at|from|to|until|till|between) ",
-    "year": r"\b(?i:in|since|of|the|early|late) ",
+    "year": r"\b(?i:in|since|of|the|an?|his|her|its|their|early|late) |['’]s ",
 }
 _ORDINAL = r"(?:st|nd|rd|th)"
 _OF_MONTH = rf"(?:{_ORDINAL}|er|\.)?\s(?:of |de )?(?:{_MONTH})\b"

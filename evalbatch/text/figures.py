@@ -16,14 +16,14 @@ from evalbatch.text.scripts import ascii_forms
 PHRASE = ["lead", "written", "trail", "value", "earlier", "later"]
 Phrase = tuple[str, str, str, str | None, str | None, str | None]
 
-# An amount has a unit, and a count a plural. A label names or numbers something. A moment is a date or a time.
-# What is unread has no one value, as a version has not.
-Kind = Literal["amount", "count", "bare", "ordinal", "label", "moment", "unread"]
+# An amount has a unit, and a count a plural. A label names or numbers something. A moment is a date or a time,
+# and a year is one beside a month. What is unread has no one value, as a version has not.
+Kind = Literal["amount", "count", "bare", "ordinal", "label", "year", "moment", "unread"]
 Cues = dict[str, str]  # the named groups of `words.LEAD` or `words.TRAIL` that match
 Date = tuple[int | None, int, int]  # the year, if it is given, the month and the day
 _HOUR = 3600
 _RATING_TOPS = (5, 10, 100)
-_CLOCK = re.compile(r"(\d\d?)(?:[:.](\d\d?))?(?::(\d\d)(?:\.\d+)?)?")
+_CLOCK = re.compile(r"(\d\d?)(?:[:.](\d\d?))?(?::(\d\d)(?:\.\d+)?(?: ?[+-]\d{4})?)?")
 _DATE = re.compile(r"(\d{1,4})[-/.年月](\d\d?|[A-Za-z]{3})(?:[-/.月](\d{1,4})|(?=日))日?(?:[T ](.*))?")
 _PAIR = re.compile(r"(\d{1,9}(?:\.\d{1,9})?) ?/ ?(\d{1,9})")
 # Digits, their decimals and their scale. Three digits after a comma are a group.
@@ -58,9 +58,8 @@ def figures_in(texts: pl.Series) -> pl.DataFrame:
     # Short runs are subscripts or parts of a hash, while HAT123 does hold a flight's number.
     is_readable = (written.str.len_bytes() > 2) | before.str.contains("(?:_|[a-z]{3})$")
     found = found.filter(~pl.col("in_name") | is_readable)
-    adjoins = (pl.col("start") - before.str.len_chars() == (pl.col("start") + written.str.len_chars()).shift()) & (
-        pl.col("row") == pl.col("row").shift()
-    )
+    end = pl.col("start") + written.str.len_chars()
+    adjoins = (pl.col("start") - before.str.len_chars() == end.shift()) & (pl.col("row") == pl.col("row").shift())
     rate = pl.when(adjoins & (written == "a week")).then(written).shift(-1)  # which is a number in its own right
     found = found.with_columns_seq(
         lead=pl.when("in_name").then(pl.lit(_IN_A_NAME)).otherwise(_first(before, words.LEAD)),
@@ -79,11 +78,18 @@ def figures_in(texts: pl.Series) -> pl.DataFrame:
     ends_range, opens_range = pl.col("ends_range"), pl.col("ends_range").shift(-1)
     opening = pl.when(~ends_range & ~pl.col("in_series")).then(lead).forward_fill()
     in_labels = opening.str.contains(words.LABEL)  # as in "passages 1, 2 and 4"
+    shared = pl.when(~ends_range).then(lead).forward_fill()
+    # The year of "March 14, 2026" and of "14 March, 2026" has its day's month.
+    month = _first(pl.when("is_year").then((shared + trail).shift()), words.MONTH)
     return found.select_seq(
         "row",
         "written",
         start=pl.col("start") - 1,
-        lead=pl.when(in_labels).then(opening).otherwise(pl.when(~ends_range).then(lead).forward_fill()),
+        lead=pl.when(in_labels)
+        .then(opening)
+        .when(pl.col("is_year") & (month != ""))
+        .then(month + " ")
+        .otherwise(shared),
         trail=pl.when(opens_range & ~written.str.contains(f"^{words.YEAR}$")).then(trail.shift(-1)).otherwise(trail),
         value=pl.col("values").list.first(),
         earlier=pl.when(ends_range).then(written.shift()),
@@ -111,6 +117,8 @@ def read_figure(phrase: Phrase) -> Figure:
     figure = _number(written, _decimal(value), before, after, earlier, later)
     if figure.kind != "amount" and (month := before.get("month") or after.get("month")):
         year = int(later) if later and re.fullmatch(words.YEAR, later) else None
+        if re.fullmatch(words.YEAR, written) and figure.kind == "bare":
+            return figure._replace(kind="year")
         if dates := _real_dates((year, _month(month), figure.value)):
             # In "In May 24 people came", it is both.
             return figure._replace(dates=dates) if figure.kind == "count" else Figure("moment", dates=dates)
@@ -211,7 +219,7 @@ def _unit(spelled: str) -> tuple[str | None, Decimal]:
 def _is_label(value: Decimal, lead: str | None, after: Cues, unit: str | None) -> bool:
     stands_alone = not (unit or "plural" in after)
     return (
-        (lead == "top" and value in _RATING_TOPS and (stands_alone or unit == "stars"))
+        (lead == "top" and ((value in _RATING_TOPS and stands_alone) or unit == "stars"))
         or (lead == "name" and not unit)
         or (lead == "label" and stands_alone and value in range(100))
         or (lead == "heading" and after.get("mark", "").startswith(":") and value in range(100))

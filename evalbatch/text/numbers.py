@@ -28,7 +28,8 @@ _SCALE = rf"(?:(?:{_SPACE}|-)?(?i:{_SCALE_WORDS})|(?:k| ?bn)(?-u:\b))"
 _MEASURE = "千[克米瓦卡焦]|百分"
 # Before a plural, a capital is a scale. Elsewhere 300K may be a temperature, and 2B a seat.
 _COUNTED = rf"{_DIGITS}[KMBT] (?:[a-z]{{3,}}s|people)(?-u:\b)"
-_TIME = r"\d\d:\d\d(?::\d\d(?:\.\d+)?(?:[+-]\d\d:?\d\d)?)?"
+_EXACT_TIME = r"\d\d:\d\d:\d\d(?:\.\d+)?(?: ?[+-]\d{4})?"
+_TIME = rf"(?:{_EXACT_TIME}(?:[+-]\d\d:\d\d)?|\d\d:\d\d)"
 _DATE = (
     rf"\d{{4}}-\d\d?-\d\d?(?:[T ]{_TIME})?|\d\d?-(?:\d\d?-\d{{4}}|[A-Za-z]{{3}}-\d\d(?:\d\d)?)(?-u:\b)"
     r"|(?:\d{4}年)?\d\d?月\d\d?日"
@@ -38,7 +39,7 @@ _AMOUNT = "".join(
     [
         rf"(?:{_SIGN}?(?:{_CURRENCY}{_SIGN}?)?(?:",
         rf"(?:\d+{_SPACE}?)?{_FRACTION}",
-        rf"|{_DATE}|\d+(?::\d+)+",  # a date, a time or a ratio
+        rf"|{_DATE}|{_EXACT_TIME}|\d+(?::\d+)+",  # a date, a time or a ratio
         rf"|{_COUNTED}",
         rf"|\d+{_SPACE}\d+[/⁄]\d+",
         rf"|{_DIGITS}(?:{_MEASURE})|{_SCALED}(?: ?{_SCALED})*(?:{_DIGITS})?",
@@ -54,7 +55,7 @@ _WRITTEN, _BEFORE, _AFTER = pl.col("written"), pl.col("before"), pl.col("after")
 _LETTER = rf"[\p{{L}}\p{{M}}--{TOUCHING}\p{{Arabic}}]"
 # Written just as its only value is.
 _PLAIN = r"^(?:0|-?[1-9][0-9]{0,30}|-?(?:0|[1-9][0-9]{0,30})\.[0-9]?[1-9])$"
-_MOMENT = rf"^(?:{_DATE}|\d+(?::\d+)+)$"
+_MOMENT = rf"^(?:{_DATE}|{_EXACT_TIME}|\d+(?::\d+)+)$"
 
 
 def numbers_in(texts: pl.Series, words_too: bool = False) -> pl.DataFrame:

@@ -68,6 +68,11 @@ CASES = {
         "The card ending in 1239.": None, "It has 1239.": "1239", "It is $2.": "$2", "It is $3M.": None,
         "At least 10,000 riders, 24 hours a day.": None, "It has 10 riders.": "10",
     },
+    "Sent Sat, 14 Mar 2026 09:45:07.250 +0200, and read on June 3, 2027. It holds 2 liters. Rated 3 stars.": {
+        "On March 14, 2026, at 9:45.": None, "Her 2027 remarks, in 2026.": None, "We have 2027 users.": "2027",
+        "It costs $2026.": "$2026", "It is 250.": "250", "It is 200.": "200", "It holds three liters.": "three",
+        "It holds 2,000 ml, and has 3 out of 4 stars.": None,
+    },
     "town,bikes,docks\nLeeds,230,288\nIn all we have 1,200 bikes and 80K riders.": {
         "Leeds has 288 docks.": None, "It has 230,288.": "230,288", "There are 200 bikes.": "200",
         "There are 80,000 riders, or eighty thousand.": None, "There are 80 riders.": "80",

@@ -48,6 +48,8 @@ def _offers(phrase: Phrase) -> list[tuple[str, Number]]:
     for value in _values(figure):
         if figure.kind == "moment":  # from midnight to midnight
             offers += [("seconds", _DAY), ("label", value)]
+        elif figure.kind == "year":
+            offers.append(("year", value))
         elif figure.kind in ("label", "ordinal"):
             offers += [(scale, value) for scale in {"label", figure.kind}]
         elif figure.unit:
@@ -102,7 +104,7 @@ def _times(value: Decimal, size: Number) -> Decimal:
 def _scales(figure: Figure, written: str) -> list[tuple[str, Number]]:
     """Where a figure may be found, each with what one of it is worth there."""
     if figure.unit:
-        # 3 days may be "3 nights", but $3 is not "3 guests".
+        # 3 years may be "3 seasons", but $3 is not "3 guests".
         others = ["bare"] if figure.unit in CURRENCIES or figure.unit == "%" else ["bare", "count"]
         others += ["£", "pounds"] if figure.unit in ("£", "pounds") else []
         return [(figure.unit, figure.size), *((scale, 1) for scale in others)]
@@ -128,7 +130,7 @@ def _limits(figure: Figure, value: Decimal) -> tuple[Decimal, Decimal]:
     # Without rounding, there is still room for a float's error, as in 0.30000000000000004.
     margin = figure.step / 2 if figure.step and is_rounded else abs(value).scaleb(-14) * (value % 1 != 0)
     low, high = value - margin, value + margin
-    is_year = figure.kind == "bare" and 1900 <= value <= 2100
+    is_year = figure.kind in ("bare", "year") and 1900 <= value <= 2100
     if figure.lead in ("about", "above", "below") and value > 0 and not is_year:
         # After "about", the zeros of 1,200 only hold places.
         step = min(Decimal(1).scaleb(int(value.normalize().as_tuple().exponent)), value / 4)
