@@ -263,6 +263,6 @@ class _WaitingCalls:
             lambda call: not (run.id and call.id),
         ):
             for at, (_, call) in enumerate(named):
-                if fits(call):  # type: ignore[no-untyped-call]
+                if fits(call):
                     return named.pop(at)
         return None

@@ -41,8 +41,8 @@ def score(frame: Any, suite: SuiteSource) -> pl.DataFrame | pl.LazyFrame:
     # All the keys of a log's records are then kept, and some, such as a span's attributes, show only when it is read.
     has_unseen_columns = suite.input.log_format is not None and suite.reads_whole_row
     # Which rows and columns these give shows only once every record is read.
-    needs_whole_input = needs_whole_input or suite.input.group_by or suite.input.format.function
-    if needs_whole_input or (has_unseen_columns and not is_lazy):
+    has_unseen_rows = suite.input.group_by or suite.input.format.function
+    if needs_whole_input or has_unseen_rows or (has_unseen_columns and not is_lazy):
         results = _by_way_of_a_run(table, suite)
         return results.lazy() if is_lazy else results
     if not table.collect_schema():
