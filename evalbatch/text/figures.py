@@ -21,6 +21,7 @@ Phrase = tuple[str, str, str, str | None, str | None, str | None]
 Kind = Literal["amount", "count", "bare", "ordinal", "label", "year", "moment", "unread"]
 Cues = dict[str, str]  # the named groups of `words.LEAD` or `words.TRAIL` that match
 Date = tuple[int | None, int, int]  # the year, if it is given, the month and the day
+_NO_FIGURES = pl.Schema({"row": pl.UInt32(), "start": pl.Int64()} | dict.fromkeys(PHRASE, pl.String())).to_frame()
 _HOUR = 3600
 _RATING_TOPS = (5, 10, 100)
 _CLOCK = re.compile(r"(\d\d?)(?:[:.](\d\d?))?(?::(\d\d)(?:\.\d+)?(?: ?[+-]\d{4})?)?")
@@ -52,6 +53,8 @@ def figures_in(texts: pl.Series) -> pl.DataFrame:
 
     `earlier` and `later` are the other end of a range, or the year of a day. A range's ends share their words.
     """
+    if texts.is_empty():  # Polars would compile every regex all the same
+        return _NO_FIGURES
     written, before = pl.col("written"), pl.col("before")
     lead, trail = pl.col("lead"), pl.col("trail")
     found = numbers_in("\n" + texts, words_too=True)  # so that the first line opens as the others do
@@ -65,7 +68,7 @@ def figures_in(texts: pl.Series) -> pl.DataFrame:
         lead=pl.when("in_name").then(pl.lit(_IN_A_NAME)).otherwise(_first(before, words.LEAD)),
         trail=_first(pl.col("after") + rate.fill_null(""), words.TRAIL),
         ends_range=(adjoins & before.str.contains(words.RANGE)).fill_null(False),
-        in_series=(adjoins & before.str.contains("^,(?: and| or)? $")).fill_null(False),
+        in_series=(adjoins & before.is_in([", ", ", and ", ", or "])).fill_null(False),
         is_year=adjoins & written.str.contains(f"^{words.YEAR}$") & before.str.contains(words.BEFORE_YEAR),
     )
     # A summary often says how long it is.

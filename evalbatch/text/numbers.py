@@ -9,6 +9,7 @@ from evalbatch.text import spans
 from evalbatch.text.matches import matches
 from evalbatch.text.number_values import IN_WORDS, SCALES, values_of
 from evalbatch.text.scripts import INVISIBLE, TOUCHING
+from evalbatch.values.series import repeated
 
 _CURRENCY = r"\\?[$€£¥₹]"
 _SIGN = r"(?:[-‐‑‒−–－]|(?i-u:negative) |[负負]|マイナス)"
@@ -108,9 +109,9 @@ def _without_false_signs(found: pl.DataFrame) -> pl.DataFrame:
     """A hyphen that joins a word or a number is no minus, and a full stop after a word is no decimal point."""
     follows_number = (_BEFORE == "") & (pl.col("start") > 0)
     is_joined = follows_number | _BEFORE.str.contains(rf"(?:{_LETTER}|[%°])$")
-    is_joined |= _BEFORE.str.contains("""^["”″'′]$""") & (pl.col("start") > 1)  # as in 5'3"-5'4"
+    is_joined |= _BEFORE.is_in(list("\"”″'′")) & (pl.col("start") > 1)  # as in 5'3"-5'4"
     is_joined &= ~_BEFORE.str.contains(r"\\[a-z]+$")  # LaTeX, as in \approx-5
-    false_minus = is_joined & _WRITTEN.str.contains("^[-‐‑‒–－]")
+    false_minus = is_joined & _WRITTEN.str.head(1).is_in(list("-‐‑‒–－"))
     false_point = _WRITTEN.str.starts_with(".") & (follows_number | _BEFORE.str.contains(r"[\p{L}.)]$"))
     extra = (false_minus | false_point).cast(pl.Int64)
     return found.with_columns_seq(
@@ -125,8 +126,8 @@ def _without_labels(found: pl.DataFrame) -> pl.DataFrame:
     after_operator = _BEFORE.str.contains(r"^x$|\\[a-z]+$|sqrt$|(?-u:\b)(?:USD|EUR|GBP|INR|JPY|CHF|RMB|Rs|Rp|RM)$")
     is_index = _BEFORE.str.contains(r"(?:\^[{(]?|[\p{L}}]_\{?|<su[pb]>)$")
     # Brackets that open the text hold an answer, since a citation follows what it supports.
-    is_reference = _WRITTEN.str.contains(f"^{spans.CITATION}") & (pl.col("start") > 0)
-    is_reference |= _WRITTEN.str.contains(rf"^(?:{spans.URL}|&|.{spans.SOURCE_WORD})")
+    is_reference = _WRITTEN.str.head(1).is_in(list("[【［〔")) & (pl.col("start") > 0)
+    is_reference |= _WRITTEN.str.contains(rf"^(?:{spans.URL}|[&(（]|[\[【［〔]{spans.SOURCE_WORD})")
     found = found.with_columns_seq(in_name=(after_letter & ~after_operator) | is_index).filter(~is_reference)
     return found.filter(~_numbers_a_list(found))
 
@@ -135,6 +136,8 @@ def _numbers_a_list(found: pl.DataFrame) -> pl.Series:
     """A list has several items. They open their lines, or else count up from 1, as in "Do this: 1) wash, 2) dry"."""
     found = found.with_row_index("place")
     some = found.filter(_AFTER.str.contains(r"^[.)][*_]*[ \t]") & _WRITTEN.str.contains(r"^\d\d?(?:\.\d)?$"))
+    if some.height < 2:
+        return repeated(False, found.height)
     opens_text = pl.col("start") == _BEFORE.str.len_chars()
     line = pl.when(opens_text).then(_BEFORE).otherwise("." + _BEFORE) + _WRITTEN + ". "
     opening = some.filter(line.str.contains(f"{spans.LIST_NUMBER}$"))
