@@ -209,6 +209,7 @@ def test_where_selects_just_the_rows_of_any_kind_of_value(usual, bad, cli):
     [finding] = [finding for finding in run.explain().findings if finding.rule]
     assert finding.rows == finding.failed == 19
     assert_selects_its_rows(run, finding)
+    assert run.explain().not_searched == ["The search leaves out 1 unreadable row."]
     suggested = shlex.split(cli("explain").out.splitlines()[1])
     assert "19 of 19 failing rows" in cli(*suggested[1:]).out
 

@@ -1,6 +1,7 @@
 """Chooses what to search, from what is asked and what the runs still hold."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 
 import polars as pl
 
@@ -12,7 +13,7 @@ from evalbatch.analysis.explain.in_tallies import places_in_tallies
 from evalbatch.analysis.explain.phrases import new_phrases
 from evalbatch.store.manifest import StoredRun
 from evalbatch.text.masking import Masker
-from evalbatch.words import first_few
+from evalbatch.words import first_few, plural
 
 _MOST_FINDINGS = 10
 _MOST_RULES = 20
@@ -42,7 +43,7 @@ def explain(
             columns = [each for each in _columns_to_search(new, base) if each in segments.values() or not only_segments]
             places = search.places(columns, list(segments.values()), most, only_segments) if rules and columns else []
             searched = search.searched
-            gaps += _columns_not_kept(run)
+            gaps += _not_stored(run)
         wordings = []
         if base and phrases:
             lacking = [side.run for side in sides if not side.manifest.keeps("all")]
@@ -120,13 +121,17 @@ def _columns_to_search(new: Side, base: Side | None) -> list[str]:
     ]
 
 
-def _columns_not_kept(run: StoredRun) -> list[str]:
-    manifest = run.manifest
+def _not_stored(run: StoredRun) -> Iterator[str]:
+    manifest, source = run.manifest, run.manifest.suite.get("input") or {}
     if not manifest.keeps("failures"):
-        return [f"{run.lacks('input columns but the segments and `input.keep`')} Others were not searched."]
-    if emptied := [column for column in manifest.only_in_failing_rows if column != "reply"]:
-        return [f"{run.lacks(f'{first_few(emptied, 5)} for passing rows')} Those were not searched."]
-    return []
+        yield f"{run.lacks('input columns but the segments and `input.keep`')} Others were not searched."
+    elif source.get("keep") is not None or source.get("format", "table") not in ("table", "messages"):
+        yield "Of the records' own keys, the run stores only those that the suite names. `input.keep` adds others."
+    if emptied := [column for column in manifest.only_in_failing_rows if column in manifest.show.values()]:
+        yield f"{run.lacks(f'{first_few(emptied, 5)} for passing rows')} Those were not searched."
+    for outcome in ("unreadable", "missing"):
+        if rows := manifest.outcomes.get(outcome):
+            yield f"The search leaves out {plural(rows, f'{outcome} row')}."
 
 
 def _distinct(places: list[Place]) -> list[Place]:
