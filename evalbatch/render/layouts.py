@@ -151,7 +151,7 @@ def _nothing_found(explanation: Explanation) -> str:
         return "No row fails, so there is nothing to explain."
     failures = plural(explanation.failed, "failing row")
     if not explanation.searched:
-        return f"Nothing found: the run has no column that could tell its {failures} from others."
+        return f"Nothing found for {failures}. A search needs some passing rows, three failing ones, and a column."
     what = "get worse" if explanation.baseline else "gather"
     return f"Nothing found. In {first_few(explanation.searched, 8)}, the {failures} {what} nowhere by more than chance."
 

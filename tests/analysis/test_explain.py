@@ -99,7 +99,8 @@ def test_what_is_new_is_found_and_what_was_always_bad_is_not():
         "evened": lambda row: 0.25 if row["model"] == "model-1" else usual(row),  # no worse than another model
         "all_over": lambda row: 1 - 0.9 * (1 - always(row)),
     }
-    run = scored(night(2, 4000), chances, seed=1)
+    late = {**night(1, 1)[0], "id": "late"}
+    run = scored([*night(2, 4000), late], chances, seed=1)
     assert "locale = 'locale-0'" in wheres(run.explain("new"))[0]
     found = {finding.rule: finding for finding in run.explain(baseline="previous").findings}
     assert {rule: finding.where for rule, finding in found.items()} == {
@@ -298,6 +299,14 @@ def test_runs_of_every_format_are_searched(folder):
     run = evalbatch.open_run(folder.parent)
     assert run.explain(baseline=run).findings == []
     assert run.explain().failed == run.summary().failed
+
+
+def test_a_column_that_the_baseline_dropped_is_not_taken_for_new():
+    records = [{"kb": at % 4, "reply": "ok" if at % 4 else "no"} for at in range(200)]
+    base = run_records(OK | {"store": "verdicts"}, records)
+    explanation = run_records(OK, records).explain(baseline=base)
+    assert explanation.findings == []
+    assert f"{base.path} is stored at the level `verdicts`" in explanation.not_searched[0]
 
 
 def test_only_a_failed_gate_pays_for_all_columns(cli):

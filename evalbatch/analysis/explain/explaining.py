@@ -41,9 +41,9 @@ def explain(
         else:
             search = RowSearch(new, base, rules, bool(rule), masker)
             columns = [each for each in _columns_to_search(new, base) if each in segments.values() or not only_segments]
-            places = search.places(columns, list(segments.values()), most, only_segments) if rules and columns else []
+            places = search.places(columns, list(segments.values()), most, only_segments)
             searched = search.searched
-            gaps += _not_stored(run)
+            gaps += _not_stored(run, baseline)
         wordings = []
         if base and phrases:
             lacking = [side.run for side in sides if not side.manifest.keeps("all")]
@@ -114,6 +114,8 @@ def _columns_to_search(new: Side, base: Side | None) -> list[str]:
     # Where `store` emptied a column in the passing rows, having a value follows from the verdict.
     left_out = {column for side in (new, base) if side for column in side.manifest.only_in_failing_rows}
     left_out |= {"source_file"} if base else set()  # every night's files are new
+    if base and not base.manifest.keeps("failures"):  # in a column that it dropped, every value would look new
+        left_out |= new.features.types.keys() - base.features.types.keys()
     return [
         column
         for column in new.suspects.columns()
@@ -121,10 +123,10 @@ def _columns_to_search(new: Side, base: Side | None) -> list[str]:
     ]
 
 
-def _not_stored(run: StoredRun) -> Iterator[str]:
+def _not_stored(run: StoredRun, baseline: StoredRun | None) -> Iterator[str]:
     manifest, source = run.manifest, run.manifest.suite.get("input") or {}
-    if not manifest.keeps("failures"):
-        yield f"{run.lacks('input columns but the segments and `input.keep`')} Others were not searched."
+    if lowered := [each for each in (run, baseline) if each and not each.manifest.keeps("failures")]:
+        yield f"{lowered[0].lacks('input columns but the segments and `input.keep`')} Others were not searched."
     elif source.get("keep") is not None or source.get("format", "table") not in ("table", "messages"):
         yield "Of the records' own keys, the run stores only those that the suite names. `input.keep` adds others."
     if emptied := [column for column in manifest.only_in_failing_rows if column in manifest.show.values()]:

@@ -224,7 +224,8 @@ def _is_free_text(values: pl.Series) -> bool:
 def _measures_the_reply(values: pl.Series, replies: pl.Series) -> bool:
     """As a count of its words or tokens does, under any name."""
     pairs = pl.DataFrame({"number": values.cast(pl.Float64, strict=False), "length": replies.str.len_chars()})
-    return bool(pairs.drop_nulls().select(pl.corr("number", "length").fill_nan(0) > 0.9).item())
+    is_close = pl.corr("number", "length").fill_nan(0) > 0.9
+    return bool(pairs.drop_nulls().select(is_close & (pl.len() >= 10)).item())
 
 
 def _ticks_a_second(numbers: pl.Series) -> int:

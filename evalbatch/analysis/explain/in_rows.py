@@ -24,7 +24,7 @@ _ROWS_TO_LOOK_AT = 1000
 _LEADS_A_RULE = 5
 # Spread evenly between 0 and 1, and the same for a row each time.
 _LOT = f"(hash({KEY}) / {2.0**64})"
-_DAY, _HOUR = 86_400, 3600
+_DAY = 86_400
 _DISAGREEMENT = 0.02
 
 
@@ -48,6 +48,8 @@ class RowSearch:
 
     def places(self, columns: list[str], segments: Sequence[str], most: int, as_values: bool = False) -> list[Place]:
         """The best first. `segments` are columns whose values are tried whatever they look like."""
+        if not (self.rules and columns):
+            return []
         for name, side in self.sides.items():
             self._draw_sample(name, side, columns)
         features = [Feature(column) for column in columns if column in segments]
@@ -60,7 +62,9 @@ class RowSearch:
         codings = {
             name: coding
             for name, coding in codings.items()
-            if _is_worth_trying(coding) and not _is_a_verdict(coding, samples[0][name], samples[0])
+            if coding.tells_rows_apart
+            and not _is_within_a_day(coding, samples[0][name])
+            and not _is_a_verdict(coding, samples[0][name], samples[0])
         }
         if not codings:
             return []
@@ -199,14 +203,15 @@ def _is_a_verdict(coding: Coding, values: pl.Series, sample: pl.DataFrame) -> bo
     for verdict in verdicts:
         by_code = pl.DataFrame({"code": coding.codes(values), "passed": verdict}).group_by("code")
         mistakes = by_code.agg(mistakes=pl.min_horizontal(pl.sum("passed"), (~pl.col("passed")).sum()))["mistakes"]
-        if mistakes.sum() < _DISAGREEMENT * (~verdict).sum():
+        if int(mistakes.sum()) < _DISAGREEMENT * int((~verdict).sum()):
             return True
     return False
 
 
-def _is_worth_trying(coding: Coding) -> bool:
-    """Within one day, the hour of the day says all that the time does, and can be compared with a baseline's."""
-    is_one_day = coding.feature.kind == "time" and (
-        coding.marks.is_empty() or coding.marks[-1] - coding.marks[0] < _DAY - _HOUR
-    )
-    return coding.tells_rows_apart and not is_one_day
+def _is_within_a_day(coding: Coding, values: pl.Series) -> bool:
+    """There the hour of the day says all that the time does, and can be compared with a baseline's."""
+    if coding.feature.kind != "time":
+        return False
+    times = values.drop_nulls().sort()
+    strays = len(times) // 50  # at each end, such as late records of the day before
+    return times.is_empty() or bool(times[-1 - strays] - times[strays] <= _DAY)
