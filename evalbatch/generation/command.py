@@ -15,11 +15,13 @@ from evalbatch.errors import EvalbatchError, UnfinishedError, without_passwords
 from evalbatch.models.secrets import looks_like_a_key, redacted, secrets_in_environment
 from evalbatch.values import exact
 
+COMMAND_TIMED_OUT = "the command timed out"
 _TRY_AGAIN_LATER = 75  # EX_TEMPFAIL
 # The last line of a traceback, where a client library has met a rate limit or an outage.
 _PASSING_TROUBLE = re.compile(
     r"(?i)rate.?limit|too many requests|resource.?exhausted|throttl|overloaded|insufficient_quota"
     r"|service.?unavailable|bad gateway|gateway time|internal.?server.?error|api(?:connection|timeout)error"
+    r"|(?:read|connect).?time(?:d.?)?out|name resolution|network is unreachable"
     r"|connection.?(?:refused|reset)|\b(?:code|status|http|error)\W{1,3}(?:429|50[0234]|529)\b"
 )
 
@@ -57,7 +59,7 @@ class Command:
                 ended, out, err = process.poll() is not None, late.stdout or b"", late.stderr or b""
                 _kill(process)
                 if not ended:
-                    return f"the command timed out after {self.timeout:g} s"
+                    return f"{COMMAND_TIMED_OUT} after {self.timeout:g} s"
             finally:
                 self._running.discard(process)
         if process.returncode:

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,12 +10,11 @@ from pathlib import Path
 from evalbatch.arguments import Progress, StrPath
 from evalbatch.errors import EvalbatchError, SuiteError, UnfinishedError
 from evalbatch.generation.cases import Cases, check_template, load_cases
-from evalbatch.generation.command import Command, no_reply_for_now
+from evalbatch.generation.command import COMMAND_TIMED_OUT, Command, no_reply_for_now
 from evalbatch.generation.journal import Repeat, Row, journal
 from evalbatch.models.answer import Answer
 from evalbatch.models.chat import TIMED_OUT, Chat
 from evalbatch.models.endpoint import Model
-from evalbatch.models.parallel import concurrently
 from evalbatch.models.rejections import ask_each
 from evalbatch.models.secrets import REDACTED
 from evalbatch.store.addresses import Address, address_of, on_disk
@@ -67,10 +66,11 @@ def generate(
         missing = [call for call in calls if not saved.has_reply(call)]
         if done:
             log.info(f"Resuming: {len(done):,} of {len(calls):,} replies are already saved.")
+        answered_before = next(iter(done), None)
         if settings.model:
-            results = _ask_the_model(settings.model, settings, cases, missing, next(iter(done), None))
+            results = _ask_the_model(settings.model, settings, cases, missing, answered_before)
         else:
-            results = _run_the_command(suite.folder, settings, cases, missing)
+            results = _run_the_command(suite.folder, settings, cases, missing, answered_before)
         with closing(results):
             for count, (call, result) in enumerate(results, len(done) + 1):
                 # What is left of a reply that held a key must not pass for the reply.
@@ -98,16 +98,24 @@ def _report_failures(rows: list[Row]) -> None:
     log.warning(f"{len(errors):,} of {len(rows):,} calls failed, and are `error` rows: {ids}. The first is {first}")
 
 
-def _run_the_command(folder: Path, settings: Generate, cases: Cases, calls: list[Repeat]) -> Results:
+def _run_the_command(
+    folder: Path, settings: Generate, cases: Cases, calls: list[Repeat], answered_before: Repeat | None
+) -> Results:
     command = Command(settings.command or [], folder, settings.timeout)
-    outputs = concurrently(lambda call: command.call(cases.shown[call.case_id]), calls, settings.concurrency)
+    rows: dict[Repeat, Row] = {}
+
+    def ask(call: Repeat) -> Answer:
+        printed = command.call(cases.shown[call.case_id])
+        if isinstance(printed, str):
+            return Answer("error", error=printed)
+        rows[call] = {**printed, "outcome": "no_reply" if printed["reply"] is None else "ok"}
+        return Answer(rows[call]["outcome"])
+
+    answers = _answers(ask, calls, settings.concurrency, answered_before)
     # The pool is closed first, so that no command starts after the running ones are killed.
-    with closing(command), closing(outputs):
-        for call, printed in outputs:
-            if isinstance(printed, str):
-                yield call, _failure(printed)
-            else:
-                yield call, {**printed, "outcome": "no_reply" if printed["reply"] is None else "ok"}
+    with closing(command), closing(answers):
+        for call, answer in answers:
+            yield call, _failure(answer.error) if answer.error else rows[call]
 
 
 def _ask_the_model(
@@ -117,27 +125,39 @@ def _ask_the_model(
 
         def ask(call: Repeat) -> Answer:
             answer = chat.ask(cases.template.fill(cases.shown[call.case_id]))
-            if _timed_out(answer):
-                return replace(answer, refused=True)  # like a refusal, it counts only if others are answered
-            if answer.error and not answer.refused:
+            if answer.error and not (answer.refused or _timed_out(answer)):
                 raise no_reply_for_now(str(call), answer.error)
             return answer
 
-        # The server may have hung for a while, so a call that timed out is made once more at the end.
-        for is_last_round in (False, True):
-            late = []
-            for call, answer in ask_each(ask, calls, settings.concurrency, answered_before):
+        for call, answer in _answers(ask, calls, settings.concurrency, answered_before):
+            details = {name: getattr(answer, name) for name in _DETAILS}
+            yield call, {"reply": answer.text, "outcome": answer.outcome, "model": model.name, **details}
+
+
+def _answers(
+    ask: Callable[[Repeat], Answer], calls: list[Repeat], concurrency: int, answered_before: Repeat | None
+) -> Generator[tuple[Repeat, Answer], None, None]:
+    """A timeout may be an outage. Like a refusal, it is the call's own failure only if others are answered."""
+
+    def ask_in_doubt(call: Repeat) -> Answer:
+        answer = ask(call)
+        return replace(answer, refused=True) if _timed_out(answer) else answer
+
+    # The server may have hung for a while, so a call that timed out is made once more at the end.
+    for is_last_round in (False, True):
+        late = []
+        with closing(ask_each(ask_in_doubt, calls, concurrency, answered_before)) as answers:
+            for call, answer in answers:
                 answered_before = answered_before if answer.error else call
                 if _timed_out(answer) and not is_last_round:
                     late.append(call)
-                    continue
-                details = {name: getattr(answer, name) for name in _DETAILS}
-                yield call, {"reply": answer.text, "outcome": answer.outcome, "model": model.name, **details}
-            calls = late
+                else:
+                    yield call, answer
+        calls = late
 
 
 def _timed_out(answer: Answer) -> bool:
-    return (answer.error or "").startswith(TIMED_OUT)
+    return (answer.error or "").startswith((TIMED_OUT, COMMAND_TIMED_OUT))
 
 
 def _failure(error: str) -> Row:

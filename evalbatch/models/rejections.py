@@ -6,7 +6,8 @@ request's own fault if the server answers a request that was sent after it.
 
 import logging
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -36,11 +37,12 @@ class _Exchange(Generic[Request]):
 
 def ask_each(
     ask: Callable[[Request], Answer], requests: Sequence[Request], concurrency: int, answered_before: Request | None
-) -> Iterator[tuple[Request, Answer]]:
+) -> Generator[tuple[Request, Answer], None, None]:
     """Yields a refusal only once it is known to be the request's own, and raises if the server refuses all."""
     server = _Server(ask, answered_before)
-    for _, exchange in concurrently(server.send, requests, concurrency):
-        yield from ((each.request, each.answer) for each in server.settled_by(exchange))
+    with closing(concurrently(server.send, requests, concurrency)) as exchanges:
+        for _, exchange in exchanges:
+            yield from ((each.request, each.answer) for each in server.settled_by(exchange))
     if server.in_doubt:
         yield from ((each.request, each.answer) for each in server.probe())
 

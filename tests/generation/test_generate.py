@@ -137,6 +137,19 @@ def test_a_command_that_meets_a_rate_limit_stops_the_job(ending):
     assert "hunter2" not in str(stopped.value)
 
 
+def test_a_command_that_hangs_in_an_outage_stops_the_job():
+    script = """
+import pathlib
+if case['id'] == 'b' and not pathlib.Path('over').exists(): pathlib.Path('down').touch()
+if pathlib.Path('down').exists(): time.sleep(60)
+print(json.dumps(dict(reply='ok')))"""
+    suite = piped(script, "ab", runs=1, concurrency=1, timeout=1)
+    with pytest.raises(evalbatch.UnfinishedError, match="timed out"):
+        evalbatch.generate(suite, out="out.jsonl")
+    Path("down").rename("over")
+    assert evalbatch.generate(suite, out="out.jsonl").outcomes == {"ok": 2}
+
+
 def test_a_plain_word_is_no_key(server, monkeypatch):
     words = {"POSTGRES_PASSWORD": "postgres", "A_SECRET": "Password123", "OPENAI_API_KEY": "not-needed"}
     for name, word in words.items():
@@ -205,7 +218,7 @@ def test_a_prompt_cannot_give_the_answer_away(server):
     ],
 )
 def test_a_failed_call_is_never_replaced_by_a_recorded_reply(script, error):
-    piped(f"if case['id'] == 2: sys.exit(print(json.dumps(dict(reply='ok'))))\n{script}", timeout=2)
+    piped(f"if case['id'] == 2: sys.exit(print(json.dumps(dict(reply='ok'))))\n{script}", timeout=1)
     write_jsonl("cases.jsonl", [{"id": n, "want": "ok", "reply": "ok", "text": "ok"} for n in (1, 2)])
     suite = evalbatch.load_suite("suite.yaml").definition | {"input": {"reply": "text"}}
     evalbatch.generate(suite, out="out.jsonl", runs=1)
