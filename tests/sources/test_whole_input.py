@@ -54,6 +54,9 @@ MAY_BE_DATA = {
     "b.txt": (b"id\treply\n1\tx\n", "may hold records"),
     "c.txt": (b"Export of 2 March\n" + BAD, "may hold records"),
     "b.dat": (gzip.compress(BAD), "may hold records"),
+    ".late.jsonl": (BAD, "is hidden"),
+    "day=1/_retry/b.csv": (b"reply\nx\n", "is hidden"),
+    "_attempt2/b.jsonl": (BAD, "is hidden"),
     "b.sqlite": (b"SQLite format 3\0", "is a database"),
 }
 
@@ -63,6 +66,12 @@ def test_what_may_be_data_and_cannot_be_read_stops_the_run(name):
     content, cause = MAY_BE_DATA[name]
     with pytest.raises(evalbatch.InputError, match=f"logs/{name}.*{cause}"):
         evalbatch.run(SUITE, folder({name: content}))
+
+
+def test_hidden_data_is_read_once_it_is_named():
+    beside = dict.fromkeys(["._a.jsonl", ".tool.json", ".a.jsonl.Xy12", "__MACOSX/a.jsonl", "_logs/job.log"], BAD)
+    run = evalbatch.run(SUITE, [folder({"_retry/b.jsonl": BAD, **beside}), "logs/_retry"])
+    assert scored_files(run) == ["_retry/b.jsonl", "a.jsonl"]
 
 
 def test_a_link_to_nothing_stops_the_run():

@@ -12,11 +12,26 @@ from evalbatch.errors import InputError
 from evalbatch.sources.files.input_file import KINDS, InputFile, local_status
 from evalbatch.sources.files.lake_tables import live_files
 from evalbatch.sources.files.object_stores import is_url, list_objects, status_of
-from evalbatch.sources.files.sorting import NOT_DATA, is_named_as_no_data, typed_by_content, with_problem_of_type
+from evalbatch.sources.files.sorting import (
+    NOT_DATA,
+    is_named_as_data,
+    is_named_as_no_data,
+    typed_by_content,
+    with_problem_of_type,
+)
 from evalbatch.words import first_few
 
-# Up to the first name that starts with a dot or is Excel's lock file, or the first folder such as `_temporary/`.
-_HIDDEN = re.compile(r".*?/(?:(?:\.(?!\.?/)|~\$)[^/]*/?|_[^/=]*/)", re.DOTALL)
+# Up to the first name that a tool keeps for its own work.
+_TOOLS_OWN = re.compile(
+    r""".*?/(?:
+        \.(?!\.?/)[^/]*/                                   # a folder such as .git
+        | (?:\.[_#]|\.te?mp|~\$)[^/]* | \.[^/]*\.json$     # forks, locks and settings
+        | _(?:_[^/=]*|[^/=]*(?:(?<![a-z])te?mp|staging|checkpoint|metadata|manifest|schema|delta_|change_data)[^/=]*)/
+    )""",
+    re.DOTALL | re.VERBOSE | re.IGNORECASE,
+)
+# Up to the first other name that Spark or a shell would pass over, such as `_retry/` or `.late.jsonl`.
+_HIDDEN = re.compile(r".*?/(?:\.(?!\.?/)[^/]*$|_[^/=]*/)", re.DOTALL)
 _FILES_OF_A_RUN = ("run.json", "tallies.parquet")
 _WILDCARD = re.compile(r"[*?[]")
 _GLOB_PIECES = re.compile(r"(\*\*/?|[*?]|\[[^]]+\])")
@@ -72,7 +87,8 @@ def search_files(
             )
         skipped |= left_out
         for file in files:
-            found.setdefault(file.location, file)
+            if file.location not in found or found[file.location].problem:
+                found[file.location] = file
     files = live_files(list(found.values()))
     skipped |= {file.label: "not in its table's log" for file in found.values()}
     for file in files:
@@ -90,7 +106,15 @@ def _data_among(matches: _Matches, pattern: str, skip: str | None, excluded: Col
         inside = file.label.removeprefix(matches.root)
         if file.label.startswith(runs):
             continue
-        if hidden := _HIDDEN.match(f"/{inside}"):
+        tools_own = _TOOLS_OWN.match(f"/{inside}")
+        hidden = tools_own or _HIDDEN.match(f"/{inside}")
+        if hidden and not tools_own and file.location not in excluded and is_named_as_data(file):
+            problem = (
+                f"{file.label} is hidden by a name that starts with . or _, so it may or may not belong to the input."
+                " To score it, rename it or give it as input too. To leave it out, move it."
+            )
+            files.append(replace(file, problem=problem))
+        elif hidden:
             label = file.label.removesuffix(inside) + hidden[0][1:]
             skipped[label] = NOT_DATA if is_named_as_no_data(label) else "hidden"
         elif file.location in excluded or is_named_as_no_data(file.label):
@@ -153,7 +177,7 @@ def _below(location: str, label: str) -> Iterator[InputFile]:
         path = os.path.realpath(entry.path) if entry.is_symlink() else entry.path
         if entry.is_file() or not os.path.exists(path):
             yield _local_file(path, prefix + entry.name)
-        elif entry.is_dir() and _HIDDEN.match(f"/{entry.name}/"):
+        elif entry.is_dir() and _TOOLS_OWN.match(f"/{entry.name}/"):
             yield InputFile(path, f"{prefix}{entry.name}/", 0, "")
         elif entry.is_dir():
             yield from _below(path, prefix + entry.name)

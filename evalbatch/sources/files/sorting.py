@@ -40,6 +40,12 @@ def is_named_as_no_data(label: str) -> bool:
     return _NOT_DATA_NAME.fullmatch(label.rpartition("/")[2]) is not None
 
 
+def is_named_as_data(file: InputFile) -> bool:
+    """Programs write their own output to `.log` and `.out`, so those say too little."""
+    has_data_suffix = file.suffix in KINDS and file.suffix not in ("", ".log", ".out")
+    return has_data_suffix and file.size > 0 and not is_named_as_no_data(file.label)
+
+
 def typed_by_content(file: InputFile) -> InputFile | None:
     """For a file in a folder whose suffix says nothing. None if it holds no records."""
     if not file.size:
