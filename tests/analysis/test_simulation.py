@@ -85,7 +85,7 @@ def share_of_nights_that_fail(rates, spread, sizes=(20_000,), trials=TRIALS):
     )
 
 
-@pytest.mark.parametrize("nights", [2, 3, 7, 28])
+@pytest.mark.parametrize("nights", [1, 2, 3, 7, 28])
 @pytest.mark.parametrize(("spread", "sizes"), [(0, [20_000]), (0.005, [20_000]), (0.01, [300, 5_000, 100_000])])
 def test_nights_that_only_vary_are_seldom_significant(nights, spread, sizes):
     assert share_of_nights_that_fail([0.95] * (nights + 1), spread, sizes) <= 0.05
@@ -93,6 +93,8 @@ def test_nights_that_only_vary_are_seldom_significant(nights, spread, sizes):
 
 def test_a_fall_and_a_slide_stand_out_among_nights_that_vary():
     assert share_of_nights_that_fail([0.97] * 7 + [0.95], spread=0.003) >= 0.95
+    assert share_of_nights_that_fail([0.97, 0.92], spread=0.003) >= 0.95
+    assert share_of_nights_that_fail([0.999, 0.99], spread=0) >= 0.95
     assert share_of_nights_that_fail([0.971 - 0.029 * day / 7 for day in range(8)], spread=0.002) >= 0.9
 
 
@@ -104,8 +106,10 @@ def test_a_gate_allows_for_how_nights_vary():
         run = evalbatch.run(one_rule(RULE, gates=gates, store="counts"), replies, as_of=f"2026-03-0{day}")
         return [gate.status for gate in run.gates]
 
-    for day, failures in enumerate([500, 300, 450, 350], 1):
-        night(day, failures)
+    night(1, 300)
+    assert night(2, 500) == ["passed", "failed"]
+    night(3, 450)
+    night(4, 350)
     assert night(5, 550) == ["passed", "failed"]
     assert night(6, 1500) == ["failed", "failed"]
 

@@ -22,6 +22,7 @@ class Baseline:
     names: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     changed: str | None = None  # why its figures measure something else, so that they can pass no gate
+    is_stretch: bool = False  # of time, however few runs it holds
 
     def rates(self, rule: str | None, segment: str | None) -> pl.DataFrame:
         """The runs' counts pooled for each `value`, in columns that start with `base_`."""
@@ -40,7 +41,7 @@ class Baseline:
 
     def p_values(self, rule: str | None, segment: str | None, rates: pl.DataFrame) -> list[float]:
         """For each of these rows, which have the new rate and the pooled one."""
-        if len(self.pairings) == 1:
+        if not self.is_stretch:
             return [tested.p_value or 0.0 for tested in self.pairings[0].test(rule, segment, rates)]
         earlier = self._each_runs_rates(rule, segment).drop_nulls("pass_rate")
         nights = defaultdict(list)
@@ -74,7 +75,8 @@ class Baselines:
         if gate.limits_change:
             notes += filter(None, dict.fromkeys(other_version(each.manifest, self.run.manifest) for each in used))
         pairings = [self._pairing(each) for each in used]
-        return Baseline(pairings, [each.name for each in used], notes, None if alike else changes[-1])
+        changed = None if alike else changes[-1]
+        return Baseline(pairings, [each.name for each in used], notes, changed, is_stretch=bool(gate.against))
 
     def _pairing(self, base: StoredRun) -> Pairing:
         if id(base) not in self._pairings:

@@ -9,6 +9,7 @@ from evalbatch.analysis.statistics.distributions import fisher_test, normal_p, s
 from evalbatch.analysis.statistics.rates import Rate, pooled_rate
 
 SIGNIFICANT = 0.05
+_USUAL_SPREAD = 0.01  # the standard deviation of a pass rate from night to night
 
 
 class AlikeCases(NamedTuple):
@@ -65,12 +66,17 @@ def nights_test(nights: Sequence[Rate], new: Rate) -> float:
     base = pooled_rate(nights)
     rate = float(pooled_rate([*nights, new]).exact)
     by_sampling_alone = change_test(base, new) or 0.0
-    if len(nights) == 1 or rate in (0, 1):
+    if rate in (0, 1):
         return by_sampling_alone
 
     def by_sampling(*sides: Rate) -> float:
         return sum(rate * (1 - rate) / side.effective_rows for side in sides)
 
+    change = float(new.exact - base.exact)
+    if len(nights) == 1:
+        # One night shows no spread, so a usual one is assumed. Rates near the ends move less.
+        spread = min(_USUAL_SPREAD, min(rate, 1 - rate) / 3)
+        return max(normal_p(change / math.sqrt(by_sampling(base, new) + 2 * spread**2)), by_sampling_alone)
     steps = [(float(after.exact - before.exact), by_sampling(before, after)) for before, after in pairwise(nights)]
     # By the method of moments, in which a step between small nights counts for less.
     excess = sum(step**2 / variance - 1 for step, variance in steps)
@@ -78,8 +84,7 @@ def nights_test(nights: Sequence[Rate], new: Rate) -> float:
     squared_shares = sum((night.rows / base.rows) ** 2 for night in nights)
     variance = by_sampling(base, new) + between_nights * (1 + squared_shares)
     freedom = 2 * len(steps) ** 2 / (3 * len(steps) - 1)  # neighbouring steps share a night
-    t = float(new.exact - base.exact) / math.sqrt(variance)
-    return max(student_p(t, freedom), by_sampling_alone)
+    return max(student_p(change / math.sqrt(variance), freedom), by_sampling_alone)
 
 
 def holm(p_values: Sequence[float], tests: int) -> list[float]:
