@@ -35,6 +35,7 @@ from evalbatch.store.workspace import make_runs_folder
 from evalbatch.suite import Suite, load_suite
 from evalbatch.suite.files import search_input
 from evalbatch.suite.loader import SuiteSource
+from evalbatch.version import __version__
 from evalbatch.words import first_few, plural
 
 log = logging.getLogger("evalbatch")
@@ -210,7 +211,9 @@ class _Job:
 
     def _is_due(self, stored: StoredRun, files: list[InputFile]) -> bool:
         before = Counter(self._inside_day(each.file) for each in stored.manifest.inputs)
-        is_scored_otherwise = self.force or stored.manifest.scoring_hash != self.scoring_hash
+        # Another version may give other verdicts, and a later day would be compared with those.
+        is_upgraded = stored.manifest.versions.get("evalbatch") != __version__
+        is_scored_otherwise = self.force or is_upgraded or stored.manifest.scoring_hash != self.scoring_hash
         if before - Counter(self._inside_day(file.label) for file in files):
             # Scoring what is left would put a part of the day in the place of the whole.
             if is_scored_otherwise or self._versions(_infos(files)) - self._versions(stored.manifest.inputs):

@@ -134,6 +134,9 @@ def test_only_the_files_that_are_due_are_opened(three_days, monkeypatch):
     assert summary_of(evalbatch.run_each(three_days)) == (0, ["1"])
     next(stored(2).path.glob("results/*")).unlink()
     assert summary_of(evalbatch.run_each(three_days)) == (0, ["2"])
+    manifest = stored(3).path / "run.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"versions": {"evalbatch": "0.0.9"}}))
+    assert summary_of(evalbatch.run_each(three_days)) == (0, ["3"])
     assert summary_of(evalbatch.run_each(three_days, force=True)) == (0, ["1", "2", "3"])
 
 
