@@ -1,6 +1,7 @@
 """What the tests share."""
 
 import json
+import os
 import subprocess
 import sys
 import time
@@ -13,14 +14,14 @@ import evalbatch
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
-SHARED = ROOT.parent / "shared"
+PUBLIC_DATA = Path(os.environ.get("EVALBATCH_PUBLIC_DATA") or ROOT.parent / "shared" / "public").resolve()
 
 
 def public(name):
-    """Third-party test data, which is kept beside the project and not in it."""
-    path = SHARED / "public" / name
+    """Third-party test data, which the repository does not include."""
+    path = PUBLIC_DATA / name
     if not path.exists():
-        pytest.skip(f"the public test data {name} is not beside the project")
+        pytest.skip(f"the public test data {name} is missing: see docs/public-data.md")
     return path
 
 

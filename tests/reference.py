@@ -1,4 +1,4 @@
-"""A plain, slow, row-by-row reading of the contract, which shares no code with the package."""
+"""A plain, slow, row-by-row implementation of the documented rules, which shares no code with the package."""
 
 import json
 import re

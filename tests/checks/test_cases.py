@@ -1,4 +1,4 @@
-"""The contract's small cases, its example suites, and the public test suites."""
+"""Small cases of each check, and the public test suites."""
 
 import json
 
