@@ -94,6 +94,7 @@ def test_nights_that_only_vary_are_seldom_significant(nights, spread, sizes):
 def test_a_fall_and_a_slide_stand_out_among_nights_that_vary():
     assert share_of_nights_that_fail([0.97] * 7 + [0.95], spread=0.003) >= 0.95
     assert share_of_nights_that_fail([0.97, 0.92], spread=0.003) >= 0.95
+    assert share_of_nights_that_fail([0.975, 0.975, 0.6], spread=0, sizes=[80]) >= 0.9
     assert share_of_nights_that_fail([0.999, 0.99], spread=0) >= 0.95
     assert share_of_nights_that_fail([0.971 - 0.029 * day / 7 for day in range(8)], spread=0.002) >= 0.9
 

@@ -72,19 +72,23 @@ def nights_test(nights: Sequence[Rate], new: Rate) -> float:
     def by_sampling(*sides: Rate) -> float:
         return sum(rate * (1 - rate) / side.effective_rows for side in sides)
 
-    change = float(new.exact - base.exact)
-    if len(nights) == 1:
-        # One night shows no spread, so a usual one is assumed. Rates near the ends move less.
-        spread = min(_USUAL_SPREAD, min(rate, 1 - rate) / 3)
-        return max(normal_p(change / math.sqrt(by_sampling(base, new) + 2 * spread**2)), by_sampling_alone)
+    def distance(spread: float) -> float:
+        """In standard errors, if the nights' own rates have this standard deviation."""
+        squared_shares = sum((night.rows / base.rows) ** 2 for night in nights)
+        return float(new.exact - base.exact) / math.sqrt(by_sampling(base, new) + spread**2 * (1 + squared_shares))
+
     steps = [(float(after.exact - before.exact), by_sampling(before, after)) for before, after in pairwise(nights)]
-    # By the method of moments, in which a step between small nights counts for less.
-    excess = sum(step**2 / variance - 1 for step, variance in steps)
-    between_nights = max(0, excess) / sum(2 / variance for _, variance in steps)
-    squared_shares = sum((night.rows / base.rows) ** 2 for night in nights)
-    variance = by_sampling(base, new) + between_nights * (1 + squared_shares)
-    freedom = 2 * len(steps) ** 2 / (3 * len(steps) - 1)  # neighbouring steps share a night
-    return max(student_p(change / math.sqrt(variance), freedom), by_sampling_alone)
+    measured, by_t_test = 0.0, 1.0
+    if steps:
+        # By the method of moments, in which a step between small nights counts for less.
+        excess = sum(step**2 / variance - 1 for step, variance in steps)
+        measured = math.sqrt(max(0, excess) / sum(2 / variance for _, variance in steps))
+        freedom = 2 * len(steps) ** 2 / (3 * len(steps) - 1)  # neighbouring steps share a night
+        by_t_test = student_p(distance(measured), freedom)
+    # After one or two nights the t test would pass a collapse, so a drop also counts if a generous spread cannot
+    # explain it. Rates near the ends move less.
+    generous = max(4 * measured, min(_USUAL_SPREAD, min(rate, 1 - rate) / 3))
+    return max(min(by_t_test, normal_p(distance(generous))), by_sampling_alone)
 
 
 def holm(p_values: Sequence[float], tests: int) -> list[float]:
