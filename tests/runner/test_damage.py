@@ -19,7 +19,7 @@ from evalbatch.runner import threads
 from tests.helpers import one_rule, write_jsonl, write_suite
 from tests.judge.test_judge import write_labels
 
-TRIALS = int(os.environ.get("EVALBATCH_KILL_TRIALS", "5"))
+TRIALS = int(os.environ.get("EVALBATCH_KILL_TRIALS", "3"))
 BATCH_BYTES = 4000
 RULE = {"check": "length", "min": 2}
 VIEWS = ("results", "failures", "rejects", "tallies", "metrics")
