@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from itertools import chain
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import msgspec
 from filelock import FileLock, Timeout
 
-from evalbatch.analysis.database.timeline import folder_time
+from evalbatch.analysis.database.timeline import folder_time, folder_value
 from evalbatch.arguments import Inputs, Progress, StrPath
 from evalbatch.errors import EvalbatchError, InputError, SuiteError, UnfinishedError, choices_hint
 from evalbatch.hashes import data_hash
@@ -26,7 +26,8 @@ from evalbatch.runner.processes import worker_processes
 from evalbatch.runner.run import run
 from evalbatch.sources.files.content_hashes import content_hash, copies_among
 from evalbatch.sources.files.finding import Found, search_files
-from evalbatch.sources.files.input_file import InputFile
+from evalbatch.sources.files.input_file import InputFile, columns_in_path
+from evalbatch.sources.files.sorting import NOT_DATA
 from evalbatch.store.addresses import Address, address_of, on_disk
 from evalbatch.store.editing import amend
 from evalbatch.store.files import Busy, write_atomically
@@ -96,11 +97,11 @@ def run_each(
         raise EvalbatchError(f"{parent} is a file or one run. With --each, give --out a folder for all the runs.")
     with _one_job_at_a_time(parent), worker_processes(0):  # all days share their start
         found = search_input(suite, inputs)
-        files = _files_by_day(found.files, each)
+        files, strays = _files_by_day(found, each)
         job = _Job(suite, each, Neighbours(parent, suite, baseline), found.skipped, force, scheduler, progress)
         days = []
         scored = (job.bring_up_to_date(name, files.get(name, [])) for name in job.names_in_order(files))
-        for day in chain(_of_no_day(found.files, each), scored):
+        for day in chain(_of_no_day(strays, each), scored):
             days.append(day)
             if on_day:
                 on_day(day)
@@ -125,27 +126,36 @@ def _one_job_at_a_time(parent: Address) -> Iterator[None]:
         lock.release()
 
 
-def _files_by_day(files: list[InputFile], key: str) -> dict[str, list[InputFile]]:
-    """By the name of the day's run. Days that have not ended are left out."""
+def _files_by_day(found: Found, key: str) -> tuple[dict[str, list[InputFile]], list[InputFile]]:
+    """Those of each day that has ended, by the name of its run, and those that are in no day."""
     by_value: dict[str | None, list[InputFile]] = defaultdict(list)
-    for file in files:
-        by_value[file.folder_columns.get(key)].append(file)
-    if by_value.pop(None, []) and not by_value:
-        hint = choices_hint(key, {name: None for file in files for name in file.folder_columns}, "folder keys")
+    for file in found.files:
+        by_value[folder_value(file.folder_columns, key)].append(file)
+    strays = by_value.pop(None, [])
+    if not by_value:
+        hint = choices_hint(key, {name: None for file in strays for name in file.folder_columns}, "folder keys")
         raise InputError(f"No input file is in a folder such as {key}=2026-03-02, which --each needs. {hint}")
+    # An export that wrote nothing but its marker is a day too.
+    for label, why in found.skipped.items():
+        if why == NOT_DATA and (marked := folder_value(columns_in_path(label), key)):
+            by_value.setdefault(marked, [])
     days, today = {}, datetime.now(UTC).date()
     for value, own in by_value.items():
         if (time := folder_time(value)) and time.date() >= today:
             log.info(f"{key}={value} waits until that day has ended (UTC).")
         else:
-            days[re.sub(r"^\.", "%2E", quote(str(value), safe=" :+=,@"))] = own
-    return days
+            days[_run_name(str(value))] = own
+    return days, strays
 
 
-def _of_no_day(files: list[InputFile], key: str) -> Iterator[Day]:
+def _run_name(value: str) -> str:
+    return re.sub(r"^\.", "%2E", quote(value, safe=" :+=,@"))
+
+
+def _of_no_day(strays: list[InputFile], key: str) -> Iterator[Day]:
     """Their rows are in no run, so the job is not green while they are there."""
-    if strays := [file.label for file in files if file.folder_columns.get(key) is None]:
-        error = f"No {key}= folder holds {first_few(strays, 3)}. Move such files into one, or out of the input."
+    if labels := [file.label for file in strays]:
+        error = f"No {key}= folder holds {first_few(labels, 3)}. Move such files into one, or out of the input."
         yield Day(f"(no {key})", None, error=error)
 
 
@@ -165,6 +175,9 @@ class _Job:
             search_files(suite.expectations.path if suite.expectations else [], suite.folder).files
         )
         self.scoring_hash = scoring_hash(suite, self.expected)
+        self.skipped_by_day: dict[str, dict[str, str]] = defaultdict(dict)
+        for label, why in self.skipped.items():
+            self.skipped_by_day[self._day_of(label)][label] = why
         self.kept_for_lost_files: list[str] = []
         self.unscored: dict[str, str] = {}
         with suppress(FileNotFoundError, msgspec.DecodeError):
@@ -189,7 +202,10 @@ class _Job:
     def _is_own_day(self, name: str, stored: StoredRun | EvalbatchError) -> bool:
         if isinstance(stored, EvalbatchError) or stored.manifest.name != self.suite.name:
             return False
-        return any(f"{self.key}={name}/" in each.file for each in stored.manifest.inputs)
+        return any(self._day_of(each.file) == name for each in stored.manifest.inputs)
+
+    def _day_of(self, label: str) -> str:
+        return _run_name(folder_value(columns_in_path(label), self.key) or "")
 
     def bring_up_to_date(self, name: str, files: list[InputFile]) -> Day:
         stored = self.runs.by_name.get(name)
@@ -241,17 +257,20 @@ class _Job:
         )
 
     def _score(self, name: str, files: list[InputFile], stored: StoredRun | EvalbatchError | None) -> Run:
+        skipped = self.skipped_by_day[name]
+        if not files:
+            raise InputError(f"Its folder holds no data, only {first_few(list(skipped), 3)}.")
         level = self.suite.store
         if isinstance(stored, StoredRun):
             was_pruned = stored.manifest.store != stored.manifest.suite.get("store", "all")
             level = stored.manifest.store if was_pruned and not stored.manifest.keeps(level) else level
         scored = run(
             self.suite,
-            Found(files, {label: why for label, why in self.skipped.items() if f"{self.key}={name}/" in label}),
+            Found(files, skipped),
             out=self.runs.parent / name,
             force=True,
             baseline=self.runs,
-            as_of=folder_time(name),
+            as_of=folder_time(unquote(name)),
             store=level,
             scheduler=self.scheduler,
             progress=self.progress,
@@ -310,7 +329,7 @@ def _is_whole(stored: StoredRun) -> bool:
 
 def _in_order_of_time(name: str) -> tuple[Any, ...]:
     """Values that are no dates come first, and `v9` before `v10`."""
-    time = folder_time(name)
+    time = folder_time(unquote(name))
     return time.timestamp() if time else 0, re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name
 
 

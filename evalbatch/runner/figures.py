@@ -7,7 +7,7 @@ from pathlib import Path
 
 from evalbatch.analysis.database.connection import Database
 from evalbatch.analysis.database.tables import results_table
-from evalbatch.analysis.database.timeline import as_of, folder_time, median_row_time, shares_most_cases
+from evalbatch.analysis.database.timeline import as_of, folder_time, folder_value, median_row_time, shares_most_cases
 from evalbatch.analysis.figures.counting import count_tallies
 from evalbatch.analysis.figures.metrics import BadMetric, compute_metrics
 from evalbatch.analysis.figures.tallies import write_tallies
@@ -50,7 +50,8 @@ def _write_figures(run: StoredRun, suite: Suite) -> None:
 
 
 def _latest_day_folder(files: list[InputFile]) -> datetime | None:
-    days = {value for file in files for key, value in file.folder_columns.items() if key.lower() == "day"}
+    each_files_columns = (file.folder_columns for file in files)
+    days = {folder_value(columns, key) for columns in each_files_columns for key in columns if key.lower() == "day"}
     return max(filter(None, map(folder_time, days)), default=None)
 
 

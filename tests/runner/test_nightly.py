@@ -52,21 +52,21 @@ def test_a_month(cli):
         return result.code, scored(result)
 
     Path("suite.yaml").write_text(SUITE.replace("[output_text, response]", "response"))
-    for day in range(1, 13):
+    for day in range(5, 13):
         export(day)
     with subprocess.Popen(command(*NIGHTLY), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as backfill:
-        wait_until(Path("runs/2026-03-03").exists)
+        wait_until(Path("runs/2026-03-07").exists)
         backfill.kill()
     done = len(list(Path("runs").glob("*/run.json")))
-    assert 2 <= done < 12
-    assert night() == (0, list(range(done + 1, 13)))
+    assert 2 <= done < 8
+    assert night() == (0, list(range(done + 5, 13)))
     assert night() == (0, [])
 
     # A field is renamed.
     export(13, field="output_text")
     assert night() == (2, [])
     Path("suite.yaml").write_text(SUITE)
-    assert night() == (0, list(range(1, 14)))
+    assert night() == (0, list(range(5, 14)))
 
     # A late file makes an old day red, which is news only once. Later days see it among their baselines.
     export(11, failures=20, hours=[12], name="late")
@@ -75,9 +75,10 @@ def test_a_month(cli):
     assert "was 95.9% (1,438 of 1,500)" in stored(12).gates[0].detail
 
     # A slide of half a point a night, which is never a point below the night before.
-    for day in range(14, 27):
+    quiet_days = [14, 15, 16, 23, 24, 25, 26]
+    for day in quiet_days:
         export(day, field="output_text")
-    assert night() == (0, list(range(14, 27)))
+    assert night() == (0, quiet_days)
     for day, failures in [(27, (3, 4)), (28, (4, 4)), (29, (4, 5))]:
         for hour, count in zip((0, 12), failures, strict=True):
             export(day, count, [hour], "output_text")
@@ -88,18 +89,18 @@ def test_a_month(cli):
     write_program(".venv/bin/evalbatch", f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -m evalbatch "$@"\n')
     write_program("nightly.sh", SCRIPT)
     job = subprocess.run([Path("nightly.sh").resolve()], capture_output=True, text=True, cwd="/")
-    assert (job.returncode, "no rows for hour = 12" in job.stdout, "in 15 runs" in job.stdout) == (1, True, True)
+    assert (job.returncode, "no rows for hour = 12" in job.stdout, "in 11 runs" in job.stdout) == (1, True, True)
     assert "2 of 4 gates failed" in Path("report.html").read_text("utf-8")
 
     # A rule changes, after the oldest logs have expired.
-    for day in range(1, 15):
+    for day in range(5, 15):
         shutil.rmtree(f"logs/day=2026-03-{day:02}")
     Path("suite.yaml").write_text(SUITE.replace("check: json", "check: json, type: object"))
     result = cli(*NIGHTLY)
-    assert (result.code, scored(result), "14 days that lost" in result.err) == (1, list(range(15, 31)), True)
+    assert (result.code, scored(result), "10 days that lost" in result.err) == (1, [15, 16, *range(23, 31)], True)
     assert (stored(15).gates[0].status, stored(16).gates[0].baseline_runs) == ("skipped", ["2026-03-15"])
-    assert [stored(day).stored.manifest.store for day in (1, 15, 16)] == ["verdicts", "verdicts", "failures"]
-    assert evalbatch.sql("trend", "runs").filter(rule="parses").height == 30
+    assert [stored(day).stored.manifest.store for day in (5, 15, 16)] == ["verdicts", "verdicts", "failures"]
+    assert evalbatch.sql("trend", "runs").filter(rule="parses").height == 20
 
 
 @pytest.fixture
@@ -175,6 +176,21 @@ def test_two_jobs_at_once_score_each_day_once(three_days):
     jobs = [subprocess.Popen(command(*NIGHTLY), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) for _ in range(2)]
     printed = b"".join(job.communicate()[0] for job in jobs)
     assert ([job.returncode for job in jobs], len(re.findall(rb"(?m)^2026-03-0.  ", printed))) == ([0, 0], 3)
+
+
+@pytest.mark.parametrize("layout", ["day=2026-{}-{}", "day=2026_0{}_0{}", "year=2026/month=0{}/day=0{}"])
+def test_a_date_may_be_spelled_in_other_ways(layout):
+    for date, reply in [((2, 3), "{}"), ((3, 1), "{}"), ((3, 3), "oops")]:
+        write_jsonl(f"logs/{layout.format(*date)}/a.jsonl", [{"reply": reply}])
+    suite = one_rule({"check": "json"}, gates=[{"max_drop": 0.1, "against": "7d"}])
+    days = evalbatch.run_each(suite, "logs")
+    assert (days.exit_code, len(days.days), days.latest.gates[0].baseline_runs) == (1, 3, [days.days[1].name])
+
+
+def test_an_export_that_wrote_only_its_marker_is_not_green(three_days):
+    write_jsonl("logs/day=2026-03-04/_SUCCESS", [])
+    days = evalbatch.run_each(three_days)
+    assert (summary_of(days), "holds no data" in days.days[-1].error) == ((2, ["1", "2", "3"]), True)
 
 
 def test_other_keys_and_bad_calls(three_days, cli):

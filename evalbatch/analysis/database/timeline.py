@@ -1,5 +1,6 @@
 """A run's place in time, and which run came before it."""
 
+import re
 from collections.abc import Iterable
 from datetime import UTC, date, datetime, timedelta
 
@@ -39,8 +40,21 @@ def place_in_time(run: StoredRun) -> tuple[datetime, datetime]:
     return as_of(run), run.manifest.started_at
 
 
+def folder_value(columns: dict[str, str | None], key: str) -> str | None:
+    """The `day` of `year=2026/month=03/day=02` is the whole date, or every month's second day would be one."""
+    value = columns.get(key)
+    if value and key.lower() == "day":
+        named = {name.lower(): each for name, each in columns.items()}
+        month = "-".join(filter(None, [named.get("year"), named.get("month")]))
+        if month and (time := folder_time(f"{month}-{value}")):
+            return str(time.date())
+    return value
+
+
 def folder_time(value: str | None) -> datetime | None:
     """Of the value in a folder's name, such as `day=2026-03-02`, if that is a date or a time."""
+    if parts := re.fullmatch(r"(\d{4})[-_./](\d\d?)[-_./](\d\d?)", value or ""):
+        value = "{}-{:0>2}-{:0>2}".format(*parts.groups())
     try:
         return parse_time(value or "")
     except EvalbatchError:

@@ -50,6 +50,16 @@ def checked_file_type(spelling: str) -> str:
     return file_type
 
 
+def columns_in_path(label: str) -> dict[str, str | None]:
+    """From its `key=value` folders."""
+    pairs = (part.partition("=") for part in label.split("/")[:-1])
+    return {
+        unquote(key): None if value in ("", "__HIVE_DEFAULT_PARTITION__") else unquote(value)
+        for key, equals, value in pairs
+        if key and equals
+    }
+
+
 @dataclass(frozen=True)
 class InputFile:
     location: str  # absolute, or a URL
@@ -104,12 +114,7 @@ class InputFile:
 
     @property
     def folder_columns(self) -> dict[str, str | None]:
-        pairs = (part.partition("=") for part in self.label.split("/")[:-1])
-        return {
-            unquote(key): None if value in ("", "__HIVE_DEFAULT_PARTITION__") else unquote(value)
-            for key, equals, value in pairs
-            if key and equals
-        } | dict(self.partitions)
+        return columns_in_path(self.label) | dict(self.partitions)
 
     @contextmanager
     def open(self, decompress: bool = True) -> Iterator[IO[bytes]]:
