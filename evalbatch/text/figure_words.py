@@ -1,5 +1,7 @@
 """The words beside a number that say what it stands for. Polars and Python's `re` read these regexes alike."""
 
+from decimal import Decimal
+
 from evalbatch.text.spans import SOURCE_WORD
 
 # Each unit's spellings, the unit that it is measured in, and how many of that it is.
@@ -11,16 +13,29 @@ UNITS: list[tuple[str, str | None, int | str]] = [
     ("sec(?:ond)?s?", "seconds", 1), ("min(?:ute)?s?", "seconds", 60), ("h(?:ou)?rs?", "seconds", 3600),
     ("days?|nights?", "seconds", 86_400), ("weeks?", "seconds", 604_800),
     ("months?", "months", 1), ("y(?:ea)?rs?", "months", 12), ("decades?", "months", 120),
+    ("century|centuries", "months", 1200),
     ("km|kilomet[er]{2}s?", "metres", 1000), ("met[er]{2}s?", "metres", 1), ("miles?", "metres", "1609.344"),
     ("cm|centimet[er]{2}s?", "metres", "0.01"), ("ft|feet|foot", "metres", "0.3048"),
     ("inch(?:es)?", "metres", "0.0254"),
-    ("kg|kilo(?:gram)?s?", "grams", 1000), ("grams?", "grams", 1), ("mg|milligrams?", "grams", "0.001"),
+    ("kg|kilo(?:gram)?s?", "grams", 1000), ("grams?|(?-i:g)", "grams", 1), ("mg|milligrams?", "grams", "0.001"),
     ("lbs?", "pounds", 1), ("oz|ounces?", "grams", "28.35"),
     ("lit[er]{2}s?", "litres", 1), ("ml|millilit[er]{2}s?", "litres", "0.001"), ("gallons?", "gallons", 1),
     ("tablespoons?|tbsp", "teaspoons", 3), ("teaspoons?|tsp", "teaspoons", 1), ("tons?|tonnes?", "tons", 1),
     ("GB|gigabytes?", "megabytes", 1000), ("MB|megabytes?", "megabytes", 1),
+    ("[°º] ?F|degrees? F|(?:degrees? )?Fahrenheit|℉|(?-i:F)", "°F", 1),
+    ("[°º] ?C|degrees? C|(?:degrees? )?Celsius|(?:degrees? )?centigrade|℃", "°C", 1),
     ("cups?", "cups", 1), ("degrees?|[°º]", "degrees", 1), ("stars?", "stars", 1), ("points?", None, 1),
 ]  # fmt: skip
+_GRAMS_IN_A_POUND = Decimal("453.592")
+# The other units that a figure may be given in, with how many of each it is.
+RELATED_UNITS: dict[str, dict[str, Decimal | int]] = {
+    "£": {"pounds": 1},
+    "pounds": {"£": 1, "grams": _GRAMS_IN_A_POUND},
+    "grams": {"pounds": 1 / _GRAMS_IN_A_POUND},
+    "degrees": {"°F": 1, "°C": 1},
+    "°F": {"degrees": 1},
+    "°C": {"degrees": 1},
+}
 CURRENCIES = frozenset("$€£¥₹")
 
 # In English, and where they differ in German, French, Spanish, Italian, Portuguese and Dutch.

@@ -82,6 +82,12 @@ CASES = {
         "Version 1.2.4": "1.2.4", "It is 0.3, or 30%.": None, "Id 9007199254740992": "9007199254740992",
         "On 3/14, or 14-03-2026, or 14 de marzo de 2026.": None, "It is 2 hours late.": "2", "In 2026.": None,
     },
+    "His two sons and 17 clients roast it at 165F, chill it to 4°C, and turn it 90 degrees. Add 500mg, or 44lb.": {
+        "It took two weeks.": "two", "He got 17 years.": "17", "He has 2 sons.": None, "Add 500 g.": "500",
+        "Roast at 165°F (74°C).": None, "Roast at 165°F (60°C).": "60", "Roast at 165°C.": "165",
+        "Chill to 39 degrees Fahrenheit, or 4 degrees.": None, "Turn it 90°.": None, "Add 20 kg.": None,
+        "Add 44 kg.": "44",
+    },
 }  # fmt: skip
 
 

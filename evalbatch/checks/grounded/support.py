@@ -12,7 +12,7 @@ from decimal import Decimal
 from functools import lru_cache
 from itertools import accumulate
 
-from evalbatch.text.figure_words import CURRENCIES, YEAR
+from evalbatch.text.figure_words import CURRENCIES, RELATED_UNITS, YEAR
 from evalbatch.text.figures import Figure, Phrase, read_figure, with_its_words
 
 Number = Decimal | int
@@ -55,7 +55,12 @@ def _offers(phrase: Phrase) -> list[tuple[str, Number]]:
         elif figure.unit:
             offers += [("number", value), (figure.unit, value * figure.size)]
         else:
-            offers += [("number", value), ("count" if figure.kind == "count" else "bare", value)]
+            # A bare number may be in any unit, but "two sons" are no two weeks.
+            offers += [(scale, value) for scale in ("number", figure.kind)]
+        if figure.unit == "°F":
+            offers.append(("°C", (value - 32) * 5 / 9))
+        elif figure.unit == "°C":
+            offers.append(("°F", value * 9 / 5 + 32))
         if figure.unit == "%":
             offers.append(("number", value / 100))
         elif not figure.unit and (0 < abs(value) < 1 or (value == 1 and (figure.step or 1) < 1)):
@@ -104,10 +109,8 @@ def _times(value: Decimal, size: Number) -> Decimal:
 def _scales(figure: Figure, written: str) -> list[tuple[str, Number]]:
     """Where a figure may be found, each with what one of it is worth there."""
     if figure.unit:
-        # 3 years may be "3 seasons", but $3 is not "3 guests".
-        others = ["bare"] if figure.unit in CURRENCIES or figure.unit == "%" else ["bare", "count"]
-        others += ["£", "pounds"] if figure.unit in ("£", "pounds") else []
-        return [(figure.unit, figure.size), *((scale, 1) for scale in others)]
+        others = [(unit, figure.size * size) for unit, size in RELATED_UNITS.get(figure.unit, {}).items()]
+        return [(figure.unit, figure.size), ("bare", 1), *others]
     is_year = re.fullmatch(YEAR, written) and (figure.kind != "count" or figure.lead in ("year", "hour", "month"))
     scales = {
         "year": is_year,
