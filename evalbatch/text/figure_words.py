@@ -93,6 +93,11 @@ _TRAILS = {
     "idle": r"-word summary|[- ](?:point|star) (?:rating )?scale",
     "weekly": r" days (?:a|per|of the) week",
 }
+# A summary often says how long it is.
+OWN_LENGTH = (
+    r"(?i)(?:summar[a-z]+|overview)(?:[ :][^.\n]{0,80})? words|words[^.\n]{0,30}summar"
+    r"|words(?: or less)?(?:\)?\**:|\)[\s.*]*$)"
+)
 PLURAL = r" (?:[a-z]{2,}[a-hj-rtv-z]s|people|men|women|children)\b"
 ENDS_IN_UNIT = f" (?:{_UNIT})$"
 _AMOUNT_TRAIL = (

@@ -71,9 +71,8 @@ def figures_in(texts: pl.Series) -> pl.DataFrame:
         in_series=(adjoins & before.is_in([", ", ", and ", ", or "])).fill_null(False),
         is_year=adjoins & written.str.contains(f"^{words.YEAR}$") & before.str.contains(words.BEFORE_YEAR),
     )
-    # A summary often says how long it is.
     counts_words = (found["trail"] == " words").arg_true()
-    of_summary = texts.gather(found["row"].gather(counts_words)).str.head(200).str.contains("(?i)summar")
+    of_summary = texts.str.contains(words.OWN_LENGTH).gather(found["row"].gather(counts_words))
     found = found.with_columns(found["trail"].clone().scatter(counts_words.filter(of_summary), "-word summary"))
     # Which plural it is makes no difference, and phrases that are alike are read once.
     is_plural = trail.str.contains(f"^{words.PLURAL}$") & ~trail.str.contains(words.ENDS_IN_UNIT)
@@ -109,8 +108,8 @@ def _first(texts: pl.Expr, pattern: str) -> pl.Expr:
 def read_figure(phrase: Phrase) -> Figure:
     lead, written, trail, value, earlier, later = phrase
     written = written if written.isascii() else written.translate(ascii_forms())
-    if not trail and written[0].isalpha():  # "an hour" holds its unit
-        trail = " " + written.split()[-1]
+    if written[0].isalpha() and (unit := re.search(words.ENDS_IN_UNIT, written)):  # "an hour" holds its unit
+        trail = unit[0]
     before, after = _lead_cues(lead), _cues(words.TRAIL, trail)
     if ("meridiem" in after or not written.isdigit()) and (moment := _moment(written, after, earlier, later)):
         return moment
@@ -168,9 +167,10 @@ def _number(written: str, value: Decimal, before: Cues, after: Cues, earlier: st
     if lead == "cell" and re.fullmatch(r"\d+,\d+", written):
         also += map(Decimal, written.split(","))
     dates: tuple[Date, ...] = ()
-    if unit in (None, "stars") and (pair := _PAIR.fullmatch(written)):  # a rating, or a day without its year
+    if unit in (None, "stars") and (pair := _PAIR.fullmatch(written)):  # a rating, a season or a day
         top, bottom = map(Decimal, pair.groups())
         also += [top] * (bottom in _RATING_TOPS or written == "24/7")
+        also += [top, top + 1] * (top > 1500 and bottom in (top + 1, (top + 1) % 100))
         dates = _real_dates((None, top, bottom), (None, bottom, top))
 
     kind: Kind = "amount" if unit else "count" if "plural" in after or "weekly" in after else "bare"

@@ -30,9 +30,9 @@ _BELOW_100 = f"(?:(?:{_ANY_TENS})[- ](?:{'|'.join(_UP_TO_19.split()[1:10])})|{'|
 _SHARE = f"(?:a|one|two|three|four)[- ](?:{'|'.join(_PARTS)})s?"
 # A number in English words, such as "twenty-five", "two and a half million", "a third", "first" or "an hour".
 IN_WORDS = (
-    rf"(?i-u:\b(?:(?:half )?an? (?:minute|hour|week|month|year|decade)|noon|midnight|{_SHARE}"
+    rf"(?i-u:\b(?:(?:half )?an? (?:minute|hour|week|month|year|decade|century)|noon|midnight|{_SHARE}"
     rf"|(?:(?:{_ANY_TENS})-)?(?:{'|'.join(ORDINALS)})|twice"
-    rf"|(?:{_BELOW_100}(?: and a half)?|half)(?:(?:[- ]| a )(?:{_ANY_MULTIPLE})(?:(?: and)? {_BELOW_100})?)*"
+    rf"|(?:{_BELOW_100}(?:[- ]and[- ]a[- ]half)?|half)(?:(?:[- ]| a )(?:{_ANY_MULTIPLE})(?:(?: and)? {_BELOW_100})?)*"
     rf"|a(?: (?:{_ANY_MULTIPLE})(?:(?: and)? {_BELOW_100})?)+)\b)"
 )
 

@@ -88,6 +88,11 @@ CASES = {
         "Chill to 39 degrees Fahrenheit, or 4 degrees.": None, "Turn it 90°.": None, "Add 20 kg.": None,
         "Add 44 kg.": "44",
     },
+    "He got two-and-a-half years in 2014/15, a century after the law. Rest for an hour. Then go.": {
+        "He got 2.5 years, or 30 months.": None, "He got two years.": "two", "Rest for 60 minutes.": None,
+        "In 2014-2015, 100 years on.": None, "In 2016.": "2016", "He was jailed. (98 words)": None,
+        "He was jailed.\nThis summary is 98 words long.": None, "In summary, you must write 500 words.": "500",
+    },
 }  # fmt: skip
 
 
