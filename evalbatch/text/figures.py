@@ -131,8 +131,14 @@ def with_its_words(phrase: Phrase) -> str:
     """A figure as a reason quotes it, such as "May 20" or "30 days"."""
     lead, written, trail = phrase[:3]
     before, after = _lead_cues(lead), _cues(words.TRAIL, trail)
-    has_word = "currency" in before or ("month" in before and len(written) <= 2)
-    return (lead.lstrip() if has_word else "") + written[:40] + ("" if after.keys() & {"mark", "plural"} else trail)
+    has_word = (
+        "currency" in before or ("name" in before and lead.endswith("-")) or ("month" in before and len(written) <= 2)
+    )
+    return (
+        (re.sub(r"^[^\w$€£¥₹]+", "", lead) if has_word else "")
+        + written[:40]
+        + ("" if after.keys() & {"mark", "plural"} else trail)
+    )
 
 
 @lru_cache(maxsize=10_000)

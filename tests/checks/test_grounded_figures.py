@@ -93,6 +93,10 @@ CASES = {
         "In 2014-2015, 100 years on.": None, "In 2016.": "2016", "He was jailed. (98 words)": None,
         "He was jailed.\nThis summary is 98 words long.": None, "In summary, you must write 500 words.": "500",
     },
+    "Bookings B-472 and (B-9) are paid. Masks against covid.": {
+        "B-472 and B-9 are paid.": None, "B-473 is paid.": "473", "**B-47** is paid.": "47",
+        "COVID-19, SHA-256 and GPT-4 are names.": None, "COVID-19 hit B-8.": "8", "It costs $472.": "$472",
+    },
 }  # fmt: skip
 
 

@@ -20,7 +20,7 @@ _FEW = 20
 # Escapes, the cells of a table and the numbers of a list can be read only in the whole source.
 _IN_DOUBT = r"""\\|\d,\S|\S,\d|(?:["\n(*#]|[.,:;!?] |and |or )\s*\d\d?[.)]"""
 _VERDICT = {"supported": pl.Boolean, "shown": pl.String, "near": pl.String}
-Verdict = tuple[bool, str | None, str | None]
+Verdict = tuple[bool | None, str | None, str | None]
 
 
 def checked_numbers(asked: pl.DataFrame, sources: pl.DataFrame) -> pl.DataFrame:
@@ -41,7 +41,8 @@ def checked_numbers(asked: pl.DataFrame, sources: pl.DataFrame) -> pl.DataFrame:
     rows = stated.select(is_open.any().over("piece")).to_series().arg_true()
     judged = pl.DataFrame(_judged(stated[rows], offered), _VERDICT, orient="row")
     stated = stated.with_columns(**{name: patched(stated[name], rows, judged[name]) for name in judged.columns})
-    return stated.filter("is_claim").select("piece", "start", "written", "supported", "shown", "near")
+    claimed = stated.filter("is_claim").drop_nulls("supported")
+    return claimed.select("piece", "start", "written", "supported", "shown", "near")
 
 
 def _in_excerpts(claimed: pl.DataFrame, sources: pl.DataFrame) -> pl.DataFrame:
@@ -97,7 +98,10 @@ def _agree(claimed: Phrase, offered: Phrase) -> bool:
 
 
 def _judged(stated: pl.DataFrame, offered: pl.DataFrame) -> list[Verdict]:
-    """Whether each figure is supported and, for the first claim of a text that is not, the figures near it."""
+    """Whether each figure is supported and, for the first claim of a text that is not, the figures near it.
+
+    A figure that turns out to be no claim is neither supported nor unsupported.
+    """
     offered = offered.join(stated, on="owner", how="semi").group_by("owner", *PHRASE).min().sort("owner")
     offers = groupby(offered.select("owner", "number", *PHRASE).iter_rows(), itemgetter(0))
     with_offers = set(offered["owner"])
@@ -116,14 +120,17 @@ def _judged(stated: pl.DataFrame, offered: pl.DataFrame) -> list[Verdict]:
 def _judged_text(rows: list[tuple[Any, ...]], source: Source) -> Iterator[tuple[int, Verdict]]:
     places, (before, *_), copied, claiming, *_ = zip(*rows, strict=True)
     phrases = [row[4:] for row in rows]
-    figures, supported = [], []
+    figures, supported, is_name = [], [], []
     for phrase, is_copy in zip(phrases, copied, strict=True):
+        is_name.append(source.takes_for_a_name(phrase, before))
         figures.append(read_figure(phrase))
         supported.append(is_copy or source.supports(phrase, before))
     supported = with_arithmetic(figures, supported)
-    first = next((at for at, holds in enumerate(supported) if claiming[at] and not holds), None)
+    first = next((at for at, holds in enumerate(supported) if claiming[at] and not (holds or is_name[at])), None)
     for at, holds in enumerate(supported):
-        if at == first:
+        if is_name[at]:
+            yield places[at], (None, None, None)
+        elif at == first:
             near = " and ".join(source.nearest(phrases[at], before))
             yield places[at], (holds, with_its_words(phrases[at]), near or None)
         else:

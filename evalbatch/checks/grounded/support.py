@@ -26,7 +26,7 @@ _NEIGHBOURS = 20  # how many figures on either side of an amount it may be worke
 def is_claim(phrase: Phrase) -> bool:
     figure, written = read_figure(phrase), phrase[1]
     if figure.kind == "label" or figure.is_idle:
-        return False
+        return _series(phrase) is not None
     if not written[0].isalpha():
         return True
     # Small numbers in words are mostly the writer's own counts, or turns of phrase such as "a week" and "one day".
@@ -35,12 +35,21 @@ def is_claim(phrase: Phrase) -> bool:
     return figure.kind == "amount" or (figure.kind == "count" and figure.value > 12)
 
 
+def _series(phrase: Phrase) -> str | None:
+    """The `B-` of B-472."""
+    lead, written = phrase[:2]
+    is_numbered = lead.endswith("-") and written.isdigit() and read_figure(phrase).kind == "label"
+    return re.sub(r"^\W", "", lead).upper() if is_numbered else None
+
+
 @lru_cache(maxsize=20_000)
 def _offers(phrase: Phrase) -> list[tuple[str, Number]]:
     figure = read_figure(phrase)
     offers: list[tuple[str, Number]] = [("time", time) for time in figure.times]
     if figure.kind == "unread":
         offers.append((phrase[1], 0))
+    if series := _series(phrase):
+        offers.append((series, 0))
     for year, month, day in figure.dates:
         in_year = month * 100 + day
         offers += [("day of year", in_year), ("day", day)]
@@ -167,6 +176,11 @@ class Source:
                 for is_time in (True, False)
             )
         return self._has(wants, before)
+
+    def takes_for_a_name(self, phrase: Phrase, before: int) -> bool:
+        """COVID-19 is a name and no claim. So is B-472, unless the source has an id such as B-471."""
+        series = _series(phrase)
+        return series is not None and not self._has([(series, 0, 0)], before)
 
     def _has(self, wants: Iterable[Want], before: int) -> bool:
         for scale, low, high in wants:
