@@ -98,6 +98,11 @@ OWN_LENGTH = (
     r"(?i)(?:summar[a-z]+|overview)(?:[ :][^.\n]{0,80})? words|words[^.\n]{0,30}summar"
     r"|words(?: or less)?(?:\)?\**:|\)[\s.*]*$)"
 )
+# How a user asks for a date by its neighbour, and how many days that adds.
+DAY_MOVES = {
+    1: r"(?i)\b(?:(?:next|following) day|the day after|(?:a|one|1) day later|by (?:a|one|1) day|tomorrow)\b",
+    -1: r"(?i)\b(?:previous day|the day before|(?:a|one|1) day earlier|by (?:a|one|1) day|yesterday)\b",
+}
 PLURAL = r" (?:[a-z]{2,}[a-hj-rtv-z]s|people|men|women|children)\b"
 ENDS_IN_UNIT = f" (?:{_UNIT})$"
 _AMOUNT_TRAIL = (

@@ -121,3 +121,24 @@ def test_the_first_figure_that_is_not_supported():
 def test_the_reason_has_the_sources_nearest_figures(reply, reason):
     rule = {"check": "grounded", "source": "From 2026-05-02 it takes two weeks, or 30 days, for $8.50."}
     assert reasons(rule, [reply]) == [f"reply has the number {reason}"]
+
+
+def test_a_user_may_ask_for_a_date_by_its_neighbour():
+    cases = [
+        ("user", "Make it the next day.", "It is now June 1.", True),
+        ("user", "Make it a day later.", "It is now 2024-06-01.", True),
+        ("user", "Make it a day earlier.", "It is now May 30, 2024.", True),
+        ("user", "Make it the next day.", "It is now May 30.", False),
+        ("user", "Make it the next day.", "It is now June 2.", False),
+        ("user", "Make it the next day.", "It is now June 1, 2025.", False),
+        ("user", "Make it the next day.", "It is now February 30.", False),
+        ("user", "Move it.", "It is now June 1.", False),
+        ("system", "Bags come the next day.", "It is now June 1.", False),
+    ]
+    records = []
+    for role, request, reply, _ in cases:
+        turns = [("user", "I fly on 2024-05-31."), (role, request), ("assistant", reply)]
+        records.append({"messages": [{"role": who, "content": text} for who, text in turns]})
+    suite = one_rule({"check": "grounded", "source": "conversation"}, input={"format": "messages"})
+    found = run_records(suite, records).sql("select rule_r from results")
+    assert found["rule_r"].to_list() == [case[-1] for case in cases]

@@ -105,7 +105,7 @@ class Grounded(ValueCheck):
             elif inputs.target.column == "prompt":
                 said = turns.join(asked, on=["owner", "text"], how="semi").group_by("owner").agg(pl.col("number").max())
                 asked = asked.join(said, on="owner", how="left").with_columns(before=pl.coalesce("number", "before"))
-            return asked, turns.filter(pl.col("role") != "assistant").select("owner", "number", "text")
+            return asked, turns.filter(pl.col("role") != "assistant").select("owner", "number", "role", "text")
         if isinstance(self.source, Column):
             # Turns and rows that have the same source share the work of reading it.
             each = values.with_columns(text=Values.of(inputs.frame["source"]).text)
@@ -115,7 +115,7 @@ class Grounded(ValueCheck):
         else:
             sources = Values.from_python([self.source]).text.to_frame("text").with_row_index("owner")
             asked = values.with_columns(owner=pl.lit(0, pl.UInt32))
-        return asked.with_columns(before=_LAST), sources.with_columns(number=pl.lit(0, pl.UInt32))
+        return asked.with_columns(before=_LAST), sources.with_columns(number=pl.lit(0, pl.UInt32), role=pl.lit(""))
 
     def _is_the_conversation(self, inputs: CheckInput) -> bool:
         is_named = isinstance(self.source, Column) and self.source.name == "messages"

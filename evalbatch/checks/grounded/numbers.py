@@ -1,5 +1,6 @@
 """The figures that texts claim, each held to its source."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import groupby
@@ -10,6 +11,7 @@ import polars as pl
 
 from evalbatch.checks.grounded import claims
 from evalbatch.checks.grounded.support import Source, is_claim, with_arithmetic
+from evalbatch.text.figure_words import DAY_MOVES
 from evalbatch.text.figures import PHRASE, Phrase, figures_in, read_figure, with_its_words
 from evalbatch.values.column import TEXT
 from evalbatch.values.series import marked, patched
@@ -35,11 +37,12 @@ def checked_numbers(asked: pl.DataFrame, sources: pl.DataFrame) -> pl.DataFrame:
     stated = stated.with_columns(supported=False, shown=_WRITTEN, near=pl.lit(None, pl.String))
     stated = _with_copies_supported(stated, _in_excerpts(stated.filter("is_claim"), sources))
     is_open = pl.col("is_claim") & ~_SUPPORTED
-    offered = _offered(sources.join(stated.filter(is_open), on="owner", how="semi"))
+    sources = sources.join(stated.filter(is_open), on="owner", how="semi")
+    offered = _offered(sources)
     stated = _with_copies_supported(stated, offered)
 
     rows = stated.select(is_open.any().over("piece")).to_series().arg_true()
-    judged = pl.DataFrame(_judged(stated[rows], offered), _VERDICT, orient="row")
+    judged = pl.DataFrame(_judged(stated[rows], offered, _day_moves(sources)), _VERDICT, orient="row")
     stated = stated.with_columns(**{name: patched(stated[name], rows, judged[name]) for name in judged.columns})
     claimed = stated.filter("is_claim").drop_nulls("supported")
     return claimed.select("piece", "start", "written", "supported", "shown", "near")
@@ -79,6 +82,16 @@ def _offered(sources: pl.DataFrame) -> pl.DataFrame:
     return sources.drop("text").join(figures, on="first").select("owner", "number", *PHRASE)
 
 
+def _day_moves(sources: pl.DataFrame) -> dict[int, dict[int, int]]:
+    """For each owner, the days by which its user moved a date, each with the first turn that did."""
+    moves: dict[int, dict[int, int]] = defaultdict(dict)
+    for days, pattern in DAY_MOVES.items():
+        asking = sources.filter(pl.col("role") == "user").filter(TEXT.str.contains(pattern))
+        for owner, number in asking.group_by("owner").agg(pl.col("number").min()).rows():
+            moves[owner][days] = number
+    return moves
+
+
 def _with_copies_supported(stated: pl.DataFrame, offered: pl.DataFrame) -> pl.DataFrame:
     """Supports the figures that the source writes with the same characters, and in the same sense."""
     first = offered.group_by("owner", *PHRASE).min()
@@ -94,10 +107,10 @@ def _with_copies_supported(stated: pl.DataFrame, offered: pl.DataFrame) -> pl.Da
 
 @lru_cache(maxsize=50_000)
 def _agree(claimed: Phrase, offered: Phrase) -> bool:
-    return claimed == offered or Source([(offered, 0)]).supports(claimed, before=1)
+    return claimed == offered or Source([(offered, 0)], {}).supports(claimed, before=1)
 
 
-def _judged(stated: pl.DataFrame, offered: pl.DataFrame) -> list[Verdict]:
+def _judged(stated: pl.DataFrame, offered: pl.DataFrame, day_moves: dict[int, dict[int, int]]) -> list[Verdict]:
     """Whether each figure is supported and, for the first claim of a text that is not, the figures near it.
 
     A figure that turns out to be no claim is neither supported nor unsupported.
@@ -110,7 +123,7 @@ def _judged(stated: pl.DataFrame, offered: pl.DataFrame) -> list[Verdict]:
     judged: list[Verdict] = [(False, None, None)] * stated.height
     for owner, owned in groupby(columns.iter_rows(), itemgetter(0)):
         own = next(offers)[1] if owner in with_offers else ()
-        source = Source((row[2:], row[1]) for row in own)
+        source = Source(((row[2:], row[1]) for row in own), day_moves[owner])
         for _, text in groupby(owned, itemgetter(1)):
             for place, verdict in _judged_text([row[2:] for row in text], source):
                 judged[place] = verdict

@@ -7,18 +7,21 @@ A claim wants a value between two limits on any of several scales.
 import re
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from datetime import date, timedelta
 from decimal import Decimal
 from functools import lru_cache
 from itertools import accumulate
 
 from evalbatch.text.figure_words import CURRENCIES, RELATED_UNITS, YEAR
-from evalbatch.text.figures import Figure, Phrase, read_figure, with_its_words
+from evalbatch.text.figures import Date, Figure, Phrase, read_figure, with_its_words
 
 Number = Decimal | int
 Want = tuple[str, Number, Number]
 
 _DAY = 24 * 3600
+_LEAP_YEAR = 2000
 _MOST_SUMS = 1000  # in one text
 _NEIGHBOURS = 20  # how many figures on either side of an amount it may be worked out from
 
@@ -98,17 +101,28 @@ def _wants(phrase: Phrase) -> list[Want]:
         low, high = _limits(figure, value) if value is figure.value else (value, value)
         for least, most in [(low, high), (-high, -low)] if figure.lead == "fall" else [(low, high)]:
             wants += [(scale, _times(least, size), _times(most, size)) for scale, size in _scales(figure, phrase[1])]
-    for year, month, day in figure.dates:
-        in_year = month * 100 + day
-        days = [("date", year * 10_000 + in_year), ("day of any year", in_year)] if year else [("day of year", in_year)]
-        days += [("ordinal", day)] if figure.kind == "moment" else []
-        wants += [(scale, value, value) for scale, value in days]
+    for each in figure.dates:
+        wants += _date_wants(*each) + [("ordinal", each[2], each[2])] * (figure.kind == "moment")
     for time in figure.times:
         # A time with neither AM nor PM may be in either half of the day, and one without seconds may have any.
         is_open = figure.either_half and time < _DAY // 2 + 3600
         for start in (time, (time + _DAY // 2) % _DAY) if is_open else (time,):
             wants.append(("time", start, start + 59 * (start % 60 == 0)))
     return wants
+
+
+def _date_wants(year: int | None, month: int, day: int) -> list[Want]:
+    in_year = month * 100 + day
+    days = [("date", year * 10_000 + in_year), ("day of any year", in_year)] if year else [("day of year", in_year)]
+    return [(scale, value, value) for scale, value in days]
+
+
+def _before_move(dates: Iterable[Date], days: int) -> Iterator[Want]:
+    """The dates that give these when `days` are added."""
+    for year, month, day in dates:
+        with suppress(ValueError, OverflowError):  # no such day
+            origin = date(year or _LEAP_YEAR, month, day) - timedelta(days)
+            yield from _date_wants(year and origin.year, origin.month, origin.day)
 
 
 def _times(value: Decimal, size: Number) -> Decimal:
@@ -159,7 +173,8 @@ def _limits(figure: Figure, value: Decimal) -> tuple[Decimal, Decimal]:
 class Source:
     """The figures of one source, each with the number of the first turn that has it."""
 
-    def __init__(self, phrases: Iterable[tuple[Phrase, int]]) -> None:
+    def __init__(self, phrases: Iterable[tuple[Phrase, int]], day_moves: dict[int, int]) -> None:
+        self._day_moves = day_moves
         self._offered: dict[str, list[tuple[Number, int, int]]] = defaultdict(list)
         self._phrases = list(phrases)
         for place, (phrase, turn) in enumerate(self._phrases):
@@ -170,6 +185,9 @@ class Source:
 
     def supports(self, phrase: Phrase, before: int) -> bool:
         figure, wants = read_figure(phrase), _wants(phrase)
+        for days, turn in self._day_moves.items():
+            if turn < before:
+                wants = [*wants, *_before_move(figure.dates, days)]
         if figure.kind == "moment" and figure.dates and figure.times:  # a timestamp
             return all(
                 self._has([want for want in wants if (want[0] == "time") == is_time], before)
