@@ -68,7 +68,7 @@ def _offers(phrase: Phrase) -> list[tuple[str, Number]]:
             offers += [("number", value), (figure.unit, value * figure.size)]
         else:
             # A bare number may be in any unit, but "two sons" are no two weeks.
-            offers += [(scale, value) for scale in ("number", figure.kind)]
+            offers += [("number", value)] + [("bare", value)] * (figure.kind != "count")
         if figure.unit == "°F":
             offers.append(("°C", (value - 32) * 5 / 9))
         elif figure.unit == "°C":
