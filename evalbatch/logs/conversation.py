@@ -3,9 +3,10 @@
 import json
 import re
 from bisect import bisect_right
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
 from functools import lru_cache
+from itertools import accumulate
 from typing import Any
 
 from msgspec.structs import replace
@@ -31,7 +32,7 @@ def as_one_conversation(members: list[Entry], wanted: Wanted) -> Entry | None:
     """The group's row, or None if it has no model call, no user's turn and no error."""
     if members[0].group is None and members[0].kind in ("other", "tool"):
         return None
-    members = _in_time_order(members)
+    members = _in_order(members, wanted)
     conversation = _Conversation(wanted)
     calls = [entry for entry in members if conversation.add(entry)]
     tools = [entry for entry in members if entry.kind == "tool"]
@@ -47,10 +48,11 @@ def as_one_conversation(members: list[Entry], wanted: Wanted) -> Entry | None:
     row = Entry(last.answer, last.kind, last.finish_reason, first.id, model=last.model, group=first.group)
     if last.kind != "call":
         row.answer, row.kind = conversation.turns, "transcript"
+        row.model = last.model or _first(entry.model for entry in reversed(members))
     row.failed, row.blocked, row.source, row.line = last.failed, last.blocked, first.source, first.line
     row.conversation = conversation.with_runs_of(tools) if tools else conversation.turns
-    if conversation.lacks_an_answer or conversation.lacks_a_request:
-        row.unknown = ("messages", "tool_calls") if conversation.lacks_an_answer and not tools else ("messages",)
+    if conversation.missing_answers or conversation.lacks_a_request:
+        row.unknown = ("messages", "tool_calls") if conversation.missing_answers and not tools else ("messages",)
     _add_totals(row, members, calls)
     if wanted.tools:
         offered = (tool for entry in members for tool in as_list(unquoted(entry.tools)))
@@ -62,17 +64,33 @@ def as_one_conversation(members: list[Entry], wanted: Wanted) -> Entry | None:
     return row
 
 
-def _in_time_order(members: list[Entry]) -> list[Entry]:
-    """One with no time stays after the entry that it follows in the input."""
+def _in_order(members: list[Entry], wanted: Wanted) -> list[Entry]:
+    """By time, and else by place in the input. One with no time has that of the entry before it."""
     time = next((entry.start for entry in members if entry.start is not None), 0)
     times = [(time := time if entry.start is None else entry.start) for entry in members]
-    return [members[place] for place in sorted(range(len(members)), key=times.__getitem__)]
+    ranks = [(time, place, 0) for place, time in enumerate(times)]
+    calls = [place for place, entry in enumerate(members) if entry.kind in ("call", "transcript")]
+    if len(calls) > len({times[place] for place in calls}):
+        # Where the times do not tell, a call comes before any whose history goes on from its answer.
+        at_that_time = Counter(times[place] for place in calls)
+        stages = {place: _stages(members[place], wanted) for place in calls if at_that_time[times[place]] > 1}
+        followed_at = {(times[place], stage): place for place in reversed(stages) for stage in stages[place][1:-1]}
+        for place, own in stages.items():
+            ranks[place] = times[place], min(place, followed_at.get((times[place], own[-1]), place)), len(own)
+    return [members[place] for place in sorted(range(len(members)), key=ranks.__getitem__)]
+
+
+def _stages(entry: Entry, wanted: Wanted) -> list[int]:
+    """Hashes of all that the assistant has said and called: at the start, and after each of its turns."""
+    turns = [*(request_turns(entry, wanted) or ()), *(entry.answer or [Turn("assistant")])]
+    said = ((_text_key(turn), *map(_call_key, turn.tool_calls or ())) for turn in turns if turn.role == "assistant")
+    return list(accumulate(said, lambda before, more: hash((before, more)), initial=0))
 
 
 def _add_totals(row: Entry, members: list[Entry], calls: list[Entry]) -> None:
-    # The parts of one message each repeat its counts, and the last has the final ones.
-    messages = {entry.message_id or place: entry for place, entry in enumerate(calls)}.values()
-    counted = messages if any(entry.kind == "call" or entry.message_id for entry in calls) else members
+    messages = _one_for_each_message(calls)
+    are_counted = any(entry.kind == "call" or entry.message_id for entry in calls)
+    counted = messages if are_counted else _one_for_each_message(members)
     row.model_calls = len(messages)
     for name in TOKENS:
         if counts := [count for entry in counted if (count := getattr(entry, name)) is not None]:
@@ -87,6 +105,11 @@ def _add_totals(row: Entry, members: list[Entry], calls: list[Entry]) -> None:
         row.latency_ms = sum(entry.latency_ms or 0 for entry in members)
     row.trace_id = _first(entry.trace_id for entry in members)
     row.day = _first(entry.day for entry in members)
+
+
+def _one_for_each_message(entries: list[Entry]) -> list[Entry]:
+    """The parts of one message each repeat its counts, and the last has the final ones."""
+    return list({entry.message_id or place: entry for place, entry in enumerate(entries)}.values())
 
 
 def _first(values: Iterable[Any]) -> Any:
@@ -113,11 +136,13 @@ class _Conversation:
     def __init__(self, wanted: Wanted) -> None:
         self.wanted = wanted
         self.turns: list[Turn] = []
-        self.lacks_an_answer = self.lacks_a_request = False
+        self.missing_answers = 0  # that no later request has given either
+        self.lacks_a_request = False
         self._times: list[int] = []
         self._now = 0
         # For each text and each call, the turns that hold it. A call comes with its id.
         self._places: dict[Hashable, list[tuple[int, str | None]]] = defaultdict(list)
+        self._answered: list[ToolCall] = []  # those that came in a model's answer, and not only in a history
         self._by_message: dict[str, Turn] = {}
         self._last_transcript: list[Turn] = []
 
@@ -129,8 +154,9 @@ class _Conversation:
             if entry.request is not None:
                 history = request_turns(entry, self.wanted)
                 self.lacks_a_request |= history is None and type(unquoted(entry.request)) is not dict
-                self.add_history(history or [])
-            self.lacks_an_answer |= entry.answer is None and not entry.failed
+                self.add_history(self._with_first_ids(history or []))
+            self._answered += calls_in(answer)
+            self.missing_answers += entry.answer is None and not entry.failed
             self._add_new(answer)
             return True
         if entry.kind == "turn" or (entry.kind == "transcript" and len(answer) == 1):
@@ -139,12 +165,29 @@ class _Conversation:
             return False
         before, self._last_transcript = self._last_transcript, answer
         place = reply_place(answer)
-        if place is None or (len(before) > place and before == answer[: len(before)] and len(answer) > len(before)):
+        # A lone exchange may well happen twice, but a longer transcript that is the same is a copy.
+        is_another = before == answer and reply_place(answer[:place]) is None
+        if place is None or (len(before) > place and before == answer[: len(before)] and not is_another):
             self.add_history(answer)  # it has no reply that is not known
             return False
         self.add_history(answer[:place])
         self._add_new(answer[place:])
         return True
+
+    def _with_first_ids(self, history: list[Turn]) -> list[Turn]:
+        """Some clients give the calls new ids in every request."""
+        sent = {call.id: call for call in calls_in(history)}
+        absent = [call for call in self._answered if sent.pop(call.id, None) is None and call.id]
+        if not absent or self.missing_answers:
+            return history
+        first_ids = {}
+        for new_id, call in sent.items():
+            if new_id and (first := next((each for each in absent if _call_key(each) == _call_key(call)), None)):
+                absent.remove(first)
+                first_ids[new_id] = call.id = first.id
+        for turn in history:
+            turn.tool_call_id = first_ids.get(turn.tool_call_id or "", turn.tool_call_id)
+        return history
 
     def _add_turn(self, entry: Entry, turns: list[Turn]) -> bool:
         said = next((turn for turn in turns if turn.role == "assistant"), None)
@@ -189,7 +232,8 @@ class _Conversation:
             is_new = has_text and place_of(key, -1 if turn.role == "system" else after) is None
             new_calls = [call for call in calls if place_of(_call_key(call), -1, call.id) is None]
             if is_new or new_calls:
-                self.lacks_an_answer &= turn.role != "assistant"
+                if self.missing_answers and turn.role == "assistant" and not turn.goes_on:
+                    self.missing_answers -= 1
                 self._add_new([replace(turn, content=turn.content if is_new else None, tool_calls=new_calls)])
                 # What it has just added stands for nothing that follows.
                 for each in [key] * is_new + [_call_key(call) for call in new_calls]:
@@ -208,7 +252,7 @@ class _Conversation:
     def with_runs_of(self, tools: list[Entry]) -> list[Turn]:
         """A tool's span gives its call a result. One whose call no answer holds adds that call too."""
         link_results(self.turns)
-        waiting = _WaitingCalls(self.turns)
+        waiting = _WaitingCalls(self.turns, {call.id for run in tools for call in calls_in(run.answer)})
         added: dict[int, list[Turn]] = defaultdict(list)  # before the turn at that place
         by_span: dict[str | None, Turn] = {}
         by_id: dict[str | None, Turn] = {}
@@ -244,7 +288,8 @@ def _plain(name: str | None) -> str:
 class _WaitingCalls:
     """The calls that no tool's span has been found for, each with the place of its turn."""
 
-    def __init__(self, turns: list[Turn]) -> None:
+    def __init__(self, turns: list[Turn], ids_of_spans: set[str | None]) -> None:
+        self._ids_of_spans = ids_of_spans - {None}
         self._by_name: dict[str, list[tuple[int, ToolCall]]] = defaultdict(list)
         self._name_of_id: dict[str | None, str] = {}
         for place, turn in enumerate(turns):
@@ -259,7 +304,7 @@ class _WaitingCalls:
         arguments = _same_arguments(run.function.arguments)
         for fits in (
             lambda call: run.id and call.id == run.id,
-            lambda call: not (run.id and call.id) and _same_arguments(call.function.arguments) == arguments,
+            lambda call: call.id not in self._ids_of_spans and _same_arguments(call.function.arguments) == arguments,
             lambda call: not (run.id and call.id),
         ):
             for at, (_, call) in enumerate(named):
