@@ -96,12 +96,13 @@ Meaning = Literal["text", "refusal", "system", "other", "result", "call"]
 _MEANINGS: dict[Meaning, str] = {
     "text": r"^(?:(?:input|output)_?)?text$|^(?:message|model_output|user_prompt)$|^(?:citations|guard)_?content$",
     "refusal": r"^refusal$",
-    "system": r"^(?:mid_conv_system|system_prompt)$",
+    "system": r"^(?:mid_conv_system|system_prompt|instruction_delta)$",
     "result": r"^(?!search_?result).+(?:result|response|call_?output|search_output|_return)$"
     r"|^(?:program_output|retry_prompt)$",
     "call": r"(?:call|call_chunk|tool_?use|_use|invocation|approval_request)$|^(?:function|custom|executable_?code)$",
     "other": r"thinking|reasoning|thought|image|audio|video|media|file|blob|uri|document|inline_?data|^data(?:_|$)"
-    r"|cache_?point|^(?:mcp_list_tools|compaction|container_upload|step_start|search_?result|item_reference)$",
+    r"|cache_?point|^(?:mcp_list_tools|compaction|container_upload|step_start|search_?result|item_reference)$"
+    r"|^(?:mcp_tool_listing|ghost_snapshot|instruction_baseline|tool_availability_delta|capability_load_delta)$",
 }
 # The tools that a provider runs itself, so that the answer can follow them in the same message.
 _SERVED = re.compile(r"(?i)^(?:server|builtin|mcp_(?:call|tool))|search|interpreter|generation|executable|context")
@@ -109,6 +110,8 @@ _KIND_KEYS = ("type", "part_kind", "block_type")
 _BESIDE_A_KIND = {"id", "index", "signature", "cache_control", "partMetadata", "part_metadata"}
 _ARGUMENTS = ("arguments", "args", "input", "parameters", "kwargs", "tool_kwargs", "action", "operation")
 _NOT_ARGUMENTS = {"type", "id", "call_id", "status", "name", "index", "result", "results", "output", "outputs"}
+# How the state of a call ends if the tool failed, or was never run.
+_NOT_DONE = ("error", "failed", "failure", "denied", "interrupted", "retried", "skipped", "deadline_exceeded")
 _TEXT_KEYS = ("text", "content", "value")
 CALL_IDS = ("tool_call_id", "tool_use_id", "call_id", "toolCallId", "toolUseId", "id")
 
@@ -129,7 +132,7 @@ def classify(block: Any) -> tuple[Meaning | None, str, Any]:
         # Vercel's AI SDK puts the tool's own name in the type, as in `tool-readFile`.
         if kind.startswith("tool-") and "toolCallId" in block and "toolName" not in block:
             return "call", kind, {**block, "name": kind.removeprefix("tool-")}
-        if kind == "retry-prompt" and block.get("tool_name") is None:  # pydantic-ai asks the model to try again
+        if kind.startswith("retry-") and block.get("tool_name") is None:  # pydantic-ai asks the model to try again
             return "text", kind, as_text(block.get("content"))
         meaning = _meaning(kind)
         if meaning is None and (pick(block, "call_id", "toolCallId") or _looks_like_a_call(block)):
@@ -137,6 +140,8 @@ def classify(block: Any) -> tuple[Meaning | None, str, Any]:
         return meaning or (None if holds_text(block) else "other"), kind, block
     # Gemini and Bedrock name the kind in a key.
     found = {_meaning(key): key for key, value in block.items() if value is not None}
+    if not found or ("kind" in block and pick(block, "url", "media_type")):  # an empty part, or pydantic-ai's media
+        return "other", "", block
     # An object with other keys is data, such as a structured reply, and must not be passed over.
     is_data = any(_meaning(key) is None for key in block.keys() - _BESIDE_A_KIND if block[key] is not None)
     for meaning in ("call", "text") if is_data else ("call", "result", "text", "refusal", "other"):
@@ -213,13 +218,13 @@ def _result_block(body: Any, failed: bool) -> Block:
 def marks_an_error(envelope: Any) -> bool:
     """Whether the message or the block around a tool's result says that the tool failed."""
     state = str(pick(envelope, "status", "state", "outcome")).lower()
-    return wraps_an_error(envelope) or dig(envelope, "success") is False or state.endswith(("error", "failed"))
+    return wraps_an_error(envelope) or dig(envelope, "success") is False or state.endswith(_NOT_DONE)
 
 
 def wraps_an_error(result: Any) -> bool:
     """As Gemini, MCP, Anthropic's own tools and Vercel's AI SDK wrap one. A result's `status` may be an order's."""
     is_flagged = pick(result, "is_error", "isError", "error") not in (None, False, "", "False", "false", {})
-    return is_flagged or re.search(r"_error$|^error-", str(dig(result, "type"))) is not None
+    return is_flagged or re.search(r"_error$|^error-|^execution-denied$", str(dig(result, "type"))) is not None
 
 
 def read_call(call: Any, kind: str = "") -> ToolCall:

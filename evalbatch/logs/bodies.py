@@ -78,7 +78,8 @@ def _responses(body: Body) -> Entry:
     items = as_list(pick(body, "output", "steps", "outputs"))
     said = [item for item in items if dig(item, "type") != "user_input"]
     status = as_text(body.get("status"))
-    entry = Entry(_read_items(said), finish_reason=ending_of(body) or status, end=as_time(body.get("completed_at")))
+    ending = ending_of(body) or ending_of(dig(said, -1)) or status
+    entry = Entry(_read_items(said), finish_reason=ending, end=as_time(body.get("completed_at")))
     entry.failed = status in ("failed", "cancelled")
     return entry
 

@@ -165,8 +165,15 @@ def role_named(name: str | None) -> Role | None:
     return _ROLES.get((name or "").strip().lower().removesuffix("chunk").removesuffix("message"))
 
 
+def is_partial(event: Any) -> bool:
+    """Google's Agent Development Kit gives the whole text in a later event."""
+    return type(event) is dict and event.get("partial") is True and "role" not in event
+
+
 def read_message(message: Any, roles: Roles = NO_ROLES) -> list[Turn]:
     """The turns of one message, item or event. One that holds no words and no call may have none."""
+    if is_partial(message):
+        return []
     name, message = unwrapped(message)
     if name is None:
         raise NotUnderstood("there is no role")
@@ -191,6 +198,9 @@ def read_message(message: Any, roles: Roles = NO_ROLES) -> list[Turn]:
         if not (calls := read_calls(content or message.get("tool_calls"))):
             raise NotUnderstood("a tool call has no name")
         return [Turn(role, tool_calls=calls)]
+    # Langfuse's handler for LangChain lists the tools on offer as messages.
+    if role == "tool" and len(message) == 2 and (dig(content, "function", "name") or dig(content, "input_schema")):
+        return []
     if role == "tool" and not _holds_results(content):
         call_id, tool = as_text(pick(message, *CALL_IDS)), as_text(pick(message, "name", "tool_name", "function"))
         return [Turn(role, result_text(content), None, call_id, tool, failed=marks_an_error(message))]

@@ -72,8 +72,9 @@ def add_usage(entry: Entry, usage: Any) -> None:
     more_in = count("+cached", 0) + count("+written", 0) + count("+input", 0)
     more_out = count("+reasoning", 0) + count("+output", 0)
     if given is not None:
-        # Gateways repeat Anthropic's names beside a count that holds them already. A stated total shows that too.
-        is_whole = "prompt_tokens" in usage or total == given + (wrote or 0)
+        # Gateways repeat Anthropic's names, and pydantic-ai Langfuse's, beside a count that holds them already.
+        # A stated total shows that too.
+        is_whole = "prompt_tokens" in usage or "cache_audio_read_tokens" in usage or total == given + (wrote or 0)
         if is_whole and more_in <= given:
             more_in = 0
         if is_whole and more_out <= (wrote or 0):

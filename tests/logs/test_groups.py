@@ -2,6 +2,7 @@
 
 import json
 import random
+from itertools import permutations
 from pathlib import Path
 
 import polars as pl
@@ -118,6 +119,23 @@ def test_a_sub_agent_and_a_rewritten_history_add_their_own():
     assert calls(row) == [("find", False), ("wipe", None)]
 
 
+@pytest.mark.parametrize("times", [{"start_time": NOON}, {"start_time": None}])
+def test_where_times_do_not_tell_the_histories_give_the_order(times):
+    whole = [ASKED, FINDS, FOUND, CANCELS, say("tool", "ok", tool_call_id="cancel"), DONE]
+    records = [
+        call(at, whole[:at], whole[at], trace=str(order)) | times for order in permutations((1, 3, 5)) for at in order
+    ]
+    for row in grouped(records).results.collect().rows(named=True):
+        assert ([text for _, text, *_ in turns(row)], row["reply"]) == ([each["content"] for each in whole], "Done.")
+
+
+def test_a_call_is_one_though_a_request_or_a_span_gives_it_another_id():
+    renamed = [say("assistant", None, "find2"), say("tool", "A1", tool_call_id="find2")]
+    run = tool(2, "find", failed=True, **{"gen_ai.tool.call.id": "7"})
+    row = only_row([call(1, [ASKED], FINDS), run, call(3, [ASKED, *renamed], DONE)])
+    assert (len(turns(row)), calls(row)) == (4, [("find", True)])
+
+
 def test_a_tools_span_counts_though_no_answer_is_recorded():
     wrapped = tool(3, "find") | {"parent_span_id": "execute_tool 2"}
     row = only_row([span(1, "chat"), tool(2, "find"), wrapped, tool(4, "find", failed=True), span(5, "chat")])
@@ -129,6 +147,7 @@ def test_an_answer_that_no_record_holds_leaves_the_conversation_in_doubt():
     row = only_row(hidden)
     assert (row["reply"], row["messages"], row["tool_calls"]) == ("Done.", None, None)
     assert calls(only_row([span(1, "chat"), call(2, [ASKED, FINDS, FOUND], DONE)])) == [("find", False)]
+    assert only_row([span(0, "chat"), span(1, "chat"), call(2, [ASKED, FINDS, FOUND], DONE)])["tool_calls"] is None
 
 
 def test_groups_with_no_call_and_records_with_no_group():
@@ -157,6 +176,12 @@ def test_an_unreadable_record_fails_its_group():
     assert run.sql("select id from results where passed").rows() == [("whole",)]
     reasons = dict(run.sql("select id, reason from failures").rows())
     assert (len(reasons), reasons["torn"][-11:], reasons["odd"][-11:]) == (4, "log.jsonl:4", "log.jsonl:5")
+
+
+def test_a_turn_from_a_function_that_is_not_understood_fails_its_group():
+    records = [{"c": 1, "turn": DONE}, {"c": 1, "turn": say("wizard", "Hi.")}, {"c": 2, "turn": DONE}]
+    run = grouped(records, lambda record: {"chat": record["c"], "messages": record["turn"]}, "chat")
+    assert run.sql("select id from results where passed").rows() == [("2",)]
 
 
 def test_a_group_past_the_limit_is_an_unreadable_row(monkeypatch):
@@ -191,7 +216,7 @@ def test_a_table_of_turns():
 
 def test_transcripts_that_grow_give_each_turn_once():
     whole = [ASKED, FINDS, FOUND, DONE, say("user", "Thanks."), DONE]
-    records = [{"meta": {"thread": 1}, "messages": whole[:end]} for end in (2, 4, 5, 6)]
+    records = [{"meta": {"thread": 1}, "messages": whole[:end]} for end in (4, 2, 5, 6, 6)]
     row = only_row(records, "messages", "meta.thread")
     assert ([text for _, text, *_ in turns(row)], row["model_calls"]) == ([each["content"] for each in whole], 3)
 
@@ -207,6 +232,28 @@ def test_a_coding_agents_events(name, group_by):
     ]
     assert (row["outcome"], row["model_calls"]) == ("ok", 2)
     assert row["input_tokens"] == (60 if "claude" in name else None)
+
+
+def test_codex_has_its_model_and_its_tokens_in_events_of_their_own():
+    def counted(total, last):
+        info = {"total_token_usage": {"input_tokens": total}, "last_token_usage": {"input_tokens": last}}
+        return {"type": "event_msg", "payload": {"type": "token_count", "info": info}}
+
+    snapshot = {"type": "ghost_snapshot", "ghost_commit": {"preexisting_untracked_files": ["My notes.txt"]}}
+    records = [
+        {"id": "s", "timestamp": None, "instructions": "Be brief."},
+        {"type": "turn_context", "payload": {"model": "demo-1"}},
+        *({"type": "response_item", "payload": each} for each in (ASKED, snapshot, DONE)),
+        *(counted(*counts) for counts in [(10, 10), (10, 10), (30, 20)]),
+    ]
+    row = only_row(records, "messages", "source_file")
+    assert (row["reply"], row["model"], row["input_tokens"]) == ("Done.", "demo-1", 30)
+
+
+def test_claude_codes_own_words_are_no_reply():
+    own = say("assistant", "No response requested.", model="<synthetic>")
+    events = [*({"type": each["role"], "message": each} for each in (ASKED, DONE, own)), {"type": "tag", "tag": "a b"}]
+    assert only_row([{"sessionId": 1, **each} for each in events], "messages", "sessionId")["reply"] == "Done."
 
 
 @pytest.mark.parametrize(
@@ -225,6 +272,8 @@ def test_words_in_an_event_of_an_unknown_kind_fail_the_conversation(words):
         (say("tool", "Error: no such order"), True),
         (say("tool", "no", is_error=True), True),
         (say("tool", "no", status="error"), True),
+        (say("user", [{"part_kind": "tool-return", "content": "no", "outcome": "denied"}]), True),
+        (say("tool", [{"type": "tool-result", "output": {"type": "execution-denied"}}]), True),
         (say("user", [{"type": "tool_result", "content": "no", "is_error": True}]), True),
         (say("user", [{"functionResponse": {"name": "find", "response": {"error": "no"}}}]), True),
         (say("user", [{"functionResponse": {"name": "find", "response": {"status": "failed"}}}]), False),

@@ -149,12 +149,23 @@ WHOLE = (10_000, 1000, 9000, 900)
             (10_000, 1000, 9000, None),
         ),
         ({"prompt": 10, "prompt_details.cache_read": 9, "completion_details.reasoning": 3}, (10, None, 9, 3)),
+        (  # pydantic-ai, whose totals hold the parts
+            {"input_tokens": 9, "input_audio_tokens": 4, "cache_audio_read_tokens": 0, "output_tokens": 5,
+             "output_reasoning_tokens": 3},
+            (9, 5, None, 3),
+        ),
         ({"input_tokens": "many", "output_tokens": True}, (None, None, None, None)),
     ],
 )  # fmt: skip
 def test_token_totals_are_whole(usage, counts):
     add_usage(entry := Entry(), usage)
     assert (entry.input_tokens, entry.output_tokens, entry.cached_tokens, entry.reasoning_tokens) == counts
+
+
+def test_failures_outside_the_usual_places():
+    cut = {"type": "message", "role": "assistant", "status": "incomplete", "content": [{"text": "Hel"}]}
+    assert row_of("openai", {"object": "response", "status": "completed", "output": [cut]})["outcome"] == "truncated"
+    assert row_of("anthropic", {"type": "error", "error": {"type": "overloaded_error"}})["outcome"] == "error"
 
 
 def test_a_records_own_keys_give_what_its_body_lacks():

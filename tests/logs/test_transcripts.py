@@ -170,6 +170,16 @@ def test_a_transcript_in_a_cell(kind):
     assert "wizard" in run.sql("select raw from rejects").item()
 
 
+def test_what_is_no_ones_words_is_passed_over():
+    asides = [
+        say("tool", {"type": "function", "function": {"name": "boil", "parameters": {}}}),
+        {"author": "cook", "partial": True, "content": {"role": "model", "parts": [{"text": "Rea"}]}},
+    ]
+    blocks = [{}, {"text": None}, {"kind": "image-url", "url": "a.png"}, {"type": "mcp_tool_listing", "tools": ["a b"]}]
+    [messages] = read([*asides, say("assistant", [*blocks, "Ready."])])["messages"].to_list()
+    assert messages == [turn("assistant", "Ready.")]
+
+
 def test_results_and_text_in_one_message_are_turns_in_order():
     blocks = [{"type": "tool_result", "content": "a"}, {"type": "tool_result", "content": [{"n": 1}]}]
     row = read([say("user", "Tea?"), say("assistant", "Yes."), say("user", [*blocks, {"type": "text", "text": "b"}])])

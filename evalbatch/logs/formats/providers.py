@@ -60,7 +60,7 @@ OPENAI = LogFormat(
 def _read_anthropic(record: Record, wanted: Wanted) -> list[Entry]:
     entry = _body_or_bare(dig(record, "result", "message"), record, "anthropic")
     entry.id, entry.request = pick(record, "custom_id", "id"), pick(record, "request", "params")
-    entry.failed |= dig(record, "result", "type") in ("errored", "expired", "canceled")
+    entry.failed |= dig(record, "result", "type") in ("errored", "expired", "canceled") or record.get("type") == "error"
     return [entry]
 
 

@@ -15,12 +15,13 @@ from evalbatch.logs.messages import (
     STOP_KEYS,
     CommonMessage,
     common_turns,
+    is_partial,
     read_message,
     read_messages,
     role_named,
     unwrapped,
 )
-from evalbatch.logs.parsed import NotUnderstood, as_dict, as_text, as_time, pick, unquoted, value_at
+from evalbatch.logs.parsed import NotUnderstood, as_dict, as_text, as_time, dig, pick, unquoted, value_at
 from evalbatch.logs.usage import add_usage
 from evalbatch.values.paths import parse_path
 from evalbatch.values.plain import as_json_data
@@ -34,8 +35,10 @@ _CLAUDE_CODE = (
     {"messageId", "snapshot"},
     {"session_id", "subtype"},
     {"session_id", "uuid"},
+    {"sessionId", "tag"},
 )
 _CODEX_CLI = ("session_meta", "turn_context", "event_msg", "compacted", "world_state")
+_FIRST_OF_OLDER_CODEX_CLI = {"id", "timestamp", "instructions"}
 
 
 def _read_transcript(record: Record, wanted: Wanted) -> list[Entry]:
@@ -80,7 +83,10 @@ def _read_turn(record: Record, inside: Any, wanted: Wanted) -> Entry:
     """A record that is one turn, or holds one at `input.messages`."""
     message = inside if type(inside) is dict else record
     if _is_no_turn(record, message):
-        entry = Entry(kind="other")
+        # Codex CLI has the model and the tokens in events of their own. It repeats counts, with the same total.
+        entry = Entry(kind="other", model=dig(record, "payload", "model"))
+        entry.message_id = as_text(dig(record, "payload", "info", "total_token_usage"))
+        add_usage(entry, dig(record, "payload", "info", "last_token_usage"))
     else:
         entry = Entry(read_message(message, wanted.roles), "turn")
         inner = as_dict(unwrapped(message)[1])
@@ -101,9 +107,11 @@ def _is_no_turn(record: Record, message: Record) -> bool:
     kind = as_text(record.get("type")) or ""
     if kind and "payload" in record:  # Codex CLI repeats its turns in events for the screen
         return kind != "response_item" and (kind in _CODEX_CLI or not holds_text(record))
-    if record.get("partial") is True:  # Google's Agent Development Kit gives the whole text afterwards
-        return True
+    if dig(record, "message", "model") == "<synthetic>":  # Claude Code's own words
+        return not record.get("isApiErrorMessage")
     name = unwrapped(message)[0]
+    if is_partial(record) or record.keys() - {"git"} == _FIRST_OF_OLDER_CODEX_CLI:
+        return True
     if name != (kind or None) or role_named(name) not in (None, "system") or classify(message)[0] in ("call", "result"):
         return False
     is_claude_codes = ("-" in kind and "sessionId" in record) or any(keys <= record.keys() for keys in _CLAUDE_CODE)
@@ -129,9 +137,19 @@ def format_of_function(name: str, function: Callable[[Record], Any]) -> LogForma
             raise NotUnderstood(f"{name} raised {user_error(error)}") from None
         if not all(type(call) is dict for call in calls):
             raise NotUnderstood(f"{name} must yield a dict for each model call")
-        return [_read_call(call, wanted) for call in calls]
+        return [_call_or_problem(call, wanted) for call in calls]
 
     return LogFormat(name, read, keeps_every_key=True)
+
+
+def _call_or_problem(call: Record, wanted: Wanted) -> Entry:
+    """One that is not understood keeps its own keys, which may show its group."""
+    try:
+        entry = _read_call(call, wanted)
+    except NotUnderstood as error:
+        entry = Entry(problem=str(error))
+    entry.id, entry.own = call.get("id"), {key: value for key, value in call.items() if key not in _READ_BY_US}
+    return entry
 
 
 def _read_call(call: Record, wanted: Wanted) -> Entry:
@@ -159,7 +177,6 @@ def _read_call(call: Record, wanted: Wanted) -> Entry:
     entry.finish_reason = as_text(call.get("finish_reason")) or entry.finish_reason
     if outcome in _STATED_OUTCOMES and meaning_of_ending(entry.finish_reason) in ("normal", "called"):
         entry.finish_reason = _STATED_OUTCOMES[outcome]
-    entry.id, entry.own = call.get("id"), {key: value for key, value in call.items() if key not in _READ_BY_US}
     # What the function states comes before what the body does.
     for name in ("model", *TOKENS, "latency_ms", "timestamp"):
         if call.get(name) is not None:
