@@ -20,8 +20,7 @@ RULE = {"check": "length", "min": 2}
 DYING = """
 import itertools, os
 from evalbatch.runner import workers
-count, score = itertools.count(), workers.score_batch
-def dying(*arguments):
+def dying(*arguments, count=itertools.count(), score=workers.score_batch):  # Dask may load this twice
     if next(count) == 2 and not os.path.exists("died"):
         open("died", "w").close()
         os._exit(1)
