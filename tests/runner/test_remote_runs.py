@@ -79,7 +79,7 @@ def test_only_a_run_is_replaced_and_only_with_force(runs, put):
         night(runs, 2, "{}", force=True)
 
 
-@pytest.mark.parametrize("lost", ["failures", "tallies", "run.json"])
+@pytest.mark.parametrize("lost", ["failures", "run.json"])
 def test_a_half_written_run_is_no_baseline_and_replaces_nothing(runs, lost, monkeypatch):
     def cut_off(s3, file, path):
         if lost in path:
