@@ -11,7 +11,7 @@ from pathlib import Path
 from evalbatch.errors import InputError
 from evalbatch.hashes import text_hash
 from evalbatch.sources.files.finding import find_files
-from evalbatch.store.cache import CACHE
+from evalbatch.store.files import CACHE
 from evalbatch.store.manifest import UNFINISHED, is_run
 from evalbatch.suite import Suite
 

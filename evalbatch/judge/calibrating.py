@@ -20,8 +20,7 @@ from evalbatch.judge.verdict import read_verdict, without_reasoning
 from evalbatch.scoring.records import to_records
 from evalbatch.scoring.scorer import Scored, Scorer
 from evalbatch.sources.files.slices import BATCH_BYTES, plan_tasks, read_task
-from evalbatch.store.cache import cache_folder
-from evalbatch.store.files import refuse_to_replace, write_atomically
+from evalbatch.store.files import cache_folder, refuse_to_replace, write_atomically
 from evalbatch.suite import Suite, load_suite
 from evalbatch.suite.files import header_names, input_files, load_expectations
 from evalbatch.suite.loader import SuiteSource

@@ -15,7 +15,7 @@ from evalbatch.judge.prompt import read_item
 from evalbatch.judge.verdict import read_verdict, without_reasoning
 from evalbatch.scoring.names import BLOCKED_FROM, ROW_KEY, verdict_column
 from evalbatch.scoring.verdicts import block, totals
-from evalbatch.store.cache import cache_folder
+from evalbatch.store.files import cache_folder
 from evalbatch.store.manifest import JudgeInfo
 from evalbatch.store.parts import Part, scan, write_parquet
 from evalbatch.suite import Suite

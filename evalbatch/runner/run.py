@@ -14,8 +14,8 @@ from evalbatch.runner.baseline import Neighbours
 from evalbatch.runner.figures import add_figures
 from evalbatch.runner.fingerprints import contents_hash, hashes_of, scoring_hash, work_fingerprint
 from evalbatch.runner.finish import finish
+from evalbatch.runner.input_faults import note_files_left_out
 from evalbatch.runner.kept import suite_for_scoring
-from evalbatch.runner.left_out import note_files_left_out
 from evalbatch.runner.lowering import lower
 from evalbatch.runner.resume import score_all
 from evalbatch.runner.threads import local_workers

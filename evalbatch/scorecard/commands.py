@@ -24,8 +24,8 @@ from evalbatch.scorecard.diff import card_changes
 from evalbatch.scorecard.figures import card_figures
 from evalbatch.scorecard.file import Card, Edited, read_card, write_card
 from evalbatch.scorecard.scores import card_gates
-from evalbatch.store.cache import cache_folder
 from evalbatch.store.editing import amend
+from evalbatch.store.files import cache_folder
 from evalbatch.store.manifest import GateResult, all_hold
 from evalbatch.suite import Suite, load_suite
 from evalbatch.suite.blocks import ScorecardFile

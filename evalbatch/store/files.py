@@ -15,6 +15,8 @@ from evalbatch.errors import EvalbatchError
 from evalbatch.sources.files.object_stores import upload
 from evalbatch.store.addresses import Address, Url, address_of
 
+CACHE = ".evalbatch-cache"
+
 
 class Busy(EvalbatchError):
     """Another job holds the lock."""
@@ -120,3 +122,14 @@ def locked(path: Path, what: str) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def cache_folder(suite_folder: Path) -> Path:
+    """Where paid-for answers wait between commands."""
+    if elsewhere := os.environ.get("EVALBATCH_CACHE"):
+        Path(elsewhere).mkdir(parents=True, exist_ok=True)
+        return Path(elsewhere)
+    folder = suite_folder / CACHE
+    folder.mkdir(exist_ok=True)
+    (folder / ".gitignore").write_text("*\n")
+    return folder
