@@ -18,9 +18,9 @@ from evalbatch.text.scripts import ascii_forms
 from evalbatch.values.column import Values
 
 # Beside a marker that cites by number, anything in brackets may name a source.
-_BRACKETED = r"[\[【［〔][^\[\]【】［］〔〕\n]{1,200}[\]】］〕]\(?"
+_BRACKETED = rf"{spans.OPENING_BRACKET}[^\[\]【】［］〔〕\n]{{1,200}}{spans.CLOSING_BRACKET}\(?"
 _DEFINITION = r"(?m:^) {0,3}\[[^\[\]\n]+\]:"
-_LABELLED = re.compile(rf"^(?:{spans.SOURCE_WORD}[\s.:#_-]*|#)(?=\d)")
+_LABELLED = re.compile(rf"^(?:{spans.SOURCE_LABEL}|#)(?=\d)")
 _SEPARATOR = re.compile(r",?\s(?:and|&)\s|[,;、]")
 # A page, or the title in [Source 2: Returns].
 _DETAIL = re.compile(rf"{spans.PAGE}|(?<=\d):\s[^;]*")

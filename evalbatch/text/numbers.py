@@ -126,8 +126,8 @@ def _without_labels(found: pl.DataFrame) -> pl.DataFrame:
     after_operator = _BEFORE.str.contains(r"^x$|\\[a-z]+$|sqrt$|(?-u:\b)(?:USD|EUR|GBP|INR|JPY|CHF|RMB|Rs|Rp|RM)$")
     is_index = _BEFORE.str.contains(r"(?:\^[{(]?|[\p{L}}]_\{?|<su[pb]>)$")
     # Brackets that open the text hold an answer, since a citation follows what it supports.
-    is_reference = _WRITTEN.str.head(1).is_in(list("[【［〔")) & (pl.col("start") > 0)
-    is_reference |= _WRITTEN.str.contains(rf"^(?:{spans.URL}|[&(（]|[\[【［〔]{spans.SOURCE_WORD})")
+    is_reference = _WRITTEN.str.contains(f"^{spans.OPENING_BRACKET}") & (pl.col("start") > 0)
+    is_reference |= _WRITTEN.str.contains(rf"^(?:{spans.URL}|[&(（]|{spans.OPENING_BRACKET}{spans.SOURCE_WORD})")
     found = found.with_columns_seq(in_name=(after_letter & ~after_operator) | is_index).filter(~is_reference)
     return found.filter(~_numbers_a_list(found))
 

@@ -22,14 +22,15 @@ SOURCE_WORD = (
     r"|источник|来源|來源|文档|资料|出典|資料|출처)"
 )
 PAGE = r"(?:[,;]\s?(?:pp?\.|pages?)\s?\d+(?:[-–]\d+)?)"
-_LABEL = rf"{SOURCE_WORD}[\s.:#_-]*"
-_CITED = rf"\^?(?:{_LABEL}|[S#])?\d{{1,3}}{PAGE}?"
+SOURCE_LABEL = rf"{SOURCE_WORD}[\s.:#_-]*"
+_CITED = rf"\^?(?:{SOURCE_LABEL}|[S#])?\d{{1,3}}{PAGE}?"
 _MORE_CITED = rf"(?:(?: ?[-‐‑–—,，;、:] ?|,? (?:and|&) ){_CITED})*"
 _TITLE = r"[^\[\]【】()（）\n]{0,200}"
+OPENING_BRACKET, CLOSING_BRACKET = r"[\[【［〔]", r"[\]】］〕]"
 # A marker that cites by number, such as [1, 3], 【4:0†source】 or (Source 2). Only a label makes room for a title.
 CITATION = (
-    rf"(?:[\[【［〔]\**{_CITED}{_MORE_CITED}(?:†{_TITLE})?\**\\?[\]】］〕]"
-    rf"|[\[【［〔(（]{_LABEL}\d{{1,3}}{PAGE}?{_MORE_CITED}(?::\s{_TITLE})?[\]】］〕)）])"
+    rf"(?:{OPENING_BRACKET}\**{_CITED}{_MORE_CITED}(?:†{_TITLE})?\**\\?{CLOSING_BRACKET}"
+    rf"|[\[【［〔(（]{SOURCE_LABEL}\d{{1,3}}{PAGE}?{_MORE_CITED}(?::\s{_TITLE})?[\]】］〕)）])"
 )
 
 # A reader takes these for bullets, though Markdown does not.
