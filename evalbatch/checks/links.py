@@ -12,7 +12,7 @@ from evalbatch.checks.base.result import Result
 from evalbatch.checks.base.value_check import CountCheck
 from evalbatch.options import RowList
 from evalbatch.text.markup import markdown_parser
-from evalbatch.text.spans import FENCE
+from evalbatch.text.spans import FENCE, FENCES_CLOSE
 from evalbatch.text.urls import ENDING_PUNCTUATION, url_spans
 from evalbatch.values.column import TEXT
 from evalbatch.values.series import marked, patched, repeated
@@ -27,8 +27,6 @@ _AUTOLINK = r"<(?:[A-Za-z][A-Za-z0-9+.-]+:|[^\s<>]+@)[^\x00-\x20<>]*>"
 _BLOCK_START = r"(?m:^)[ \t>*+0-9.)-]*"
 _DEFINITION = rf"""{_BLOCK_START}\[(?s:[^\]\\]|\\.)*\]:[\s>]*(?:<|[^ \t\r\n]+[ \t]*(?:[\r\n"'(]|$))"""
 _MAY_HAVE_LINKS = rf"\]\(|\]:|{_AUTOLINK}"
-_LINE_WITHOUT_FENCE = r"(?:[`~]{0,2}[^`~\n])*[`~]{0,2}"
-_FENCES_CLOSE = rf"^(?:{_LINE_WITHOUT_FENCE}\n|```[^`\n]*\n(?:{_LINE_WITHOUT_FENCE}\n)*```\r?\n)*{_LINE_WITHOUT_FENCE}$"
 _IN_DOUBT = "|".join(
     [
         _DEFINITION,
@@ -46,7 +44,7 @@ def _all_links_are_plain(found: pl.DataFrame) -> pl.Series:
     same_count = TEXT.str.count_matches("](", literal=True) == pl.col("count")
     plain = found.select(same_count & ~_has(_IN_DOUBT)).to_series()
     # With every fence closed in pairs, a link after the last one is outside them all.
-    fences_are_plain = _has(_FENCES_CLOSE) & ~_has(r"(?s)\]\(.*```|(?m:^ {0,3}<[A-Za-z/])")
+    fences_are_plain = _has(FENCES_CLOSE) & ~_has(rf"(?s)\]\(.*{FENCE}|(?m:^ {{0,3}}<[A-Za-z/])")
     fenced = (plain & found["text"].str.contains(FENCE)).arg_true()
     return patched(plain, fenced, found[fenced].select(fences_are_plain).to_series())
 

@@ -8,6 +8,9 @@ import polars as pl
 FENCE = "(?:```|~~~)"
 # A reply that is cut off leaves its last block open.
 CODE_BLOCK = r"(?s:```.*?(?:```|$)|~~~.*?~~~)"
+_LINE_WITHOUT_FENCE = r"(?:[`~]{0,2}[^`~\n])*[`~]{0,2}"
+# A whole text whose fences are plain pairs.
+FENCES_CLOSE = rf"^(?:{_LINE_WITHOUT_FENCE}\n|```[^`\n]*\n(?:{_LINE_WITHOUT_FENCE}\n)*```\r?\n)*{_LINE_WITHOUT_FENCE}$"
 CODE_SPAN = r"(?:``[^\n]+?``|`[^`\n]+`)"
 CODE = f"(?:{CODE_BLOCK}|{CODE_SPAN})"
 
