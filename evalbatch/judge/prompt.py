@@ -37,6 +37,7 @@ def read_item(found: str) -> Item:
 class _Call(msgspec.Struct, forbid_unknown_fields=True):
     name: str | None
     arguments: str | None
+    failed: bool | None = None  # not shown, since stored calibrations rest on the prompt as it is
 
 
 class _Turn(msgspec.Struct, forbid_unknown_fields=True):
