@@ -161,8 +161,9 @@ class _Conversation:
             return True
         if entry.kind == "turn" or (entry.kind == "transcript" and len(answer) == 1):
             return self._add_turn(entry, answer)
-        if entry.kind != "transcript":
-            return False
+        return entry.kind == "transcript" and self._add_transcript(answer)
+
+    def _add_transcript(self, answer: list[Turn]) -> bool:
         before, self._last_transcript = self._last_transcript, answer
         place = reply_place(answer)
         # A lone exchange may well happen twice, but a longer transcript that is the same is a copy.
@@ -170,8 +171,13 @@ class _Conversation:
         if place is None or (len(before) > place and before == answer[: len(before)] and not is_another):
             self.add_history(answer)  # it has no reply that is not known
             return False
-        self.add_history(answer[:place])
-        self._add_new(answer[place:])
+        # One that opens with a new question, and lacks the last reply, repeats nothing but its instructions.
+        asked = next((at for at, turn in enumerate(answer[:place]) if turn.role == "user"), place)
+        last_reply = reply_place(before)
+        goes_on = last_reply is None or _text_key(before[last_reply]) in map(_text_key, answer[:place])
+        new_from = place if goes_on or _text_key(answer[asked]) in self._places else asked
+        self.add_history(answer[:new_from])
+        self._add_new(answer[new_from:])
         return True
 
     def _with_first_ids(self, history: list[Turn]) -> list[Turn]:

@@ -221,6 +221,11 @@ def test_transcripts_that_grow_give_each_turn_once():
     assert ([text for _, text, *_ in turns(row)], row["model_calls"]) == ([each["content"] for each in whole], 3)
 
 
+def test_transcripts_of_one_exchange_each_keep_every_call():
+    records = [{"c": 1, "messages": [say("user", asked), FINDS, FOUND, DONE]} for asked in ("Find it.", "Again.")]
+    assert calls(only_row(records, "messages", "c")) == [("find", False)] * 2
+
+
 @pytest.mark.parametrize(("name", "group_by"), [("claude-code.jsonl", "sessionId"), ("codex.jsonl", "source_file")])
 def test_a_coding_agents_events(name, group_by):
     row = only_row(FIXTURES / "logs" / name, "messages", group_by)
