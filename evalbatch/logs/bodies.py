@@ -121,8 +121,9 @@ def _langchain(body: Body) -> Entry:
 
 
 def _ollama(body: Body) -> Entry:
-    answer = read_reply(body.get("message") or {"content": body.get("response")})
-    entry = Entry(answer, finish_reason=ending_of(body) if body["done"] else "unfinished")
+    if not body["done"]:
+        raise NotUnderstood("it is one chunk of a stream, and the chunks must be joined first")
+    entry = Entry(read_reply(body.get("message") or {"content": body.get("response")}), finish_reason=ending_of(body))
     add_usage(entry, {key: body.get(key) for key in ("prompt_eval_count", "eval_count")})
     return entry
 

@@ -360,12 +360,16 @@ REFUSED = {"object": "response", "output": [{"content": [{"type": "refusal", "re
             "a",
             "ok",
         ),
-        ("bodies", {"model": "m", "response": "a", "done": False}, "a", "truncated"),
         ("bodies", {"raw": None, "error": "timeout"}, None, "error"),
     ],
 )
 def test_endings_as_tools_write_them(log_format, record, reply, outcome):
     assert read(log_format, [record]).select("reply", "outcome").rows() == [(reply, outcome)]
+
+
+def test_a_chunk_of_a_stream_is_no_reply_of_its_own():
+    chunks = [{"model": "m", "response": "a", "done": done} for done in (False, True)]
+    assert read("bodies", chunks)["outcome"].to_list() == ["unreadable", "ok"]
 
 
 def test_a_record_with_two_bodies_is_not_guessed_at():
