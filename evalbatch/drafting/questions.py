@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from evalbatch.drafting.fields import Field, fields_of
-from evalbatch.drafting.names import INPUTS, Meaning
+from evalbatch.drafting.names import INPUTS, Meaning, last_word
 from evalbatch.drafting.proposals import USE_A_FUNCTION, Proposal
 from evalbatch.drafting.sampling import Documents, Settings
 from evalbatch.drafting.trial import works
@@ -56,9 +56,8 @@ def _is_safe(proposal: Proposal, documents: Documents) -> bool:
 
 def list_fields(fields: list[Field]) -> str:
     """By name alone, since none was seen to hold replies."""
-    paths = [
-        field.path for field in fields if field.is_text and (field.meaning not in INPUTS or field.path == "message")
-    ]
+    texts = [field for field in fields if field.is_text and last_word(field.keys[-1]) not in ("id", "role", "model")]
+    paths = [field.path for field in texts if field.meaning not in INPUTS or field.path == "message"]
     listed = f"If a model wrote one of these, name it with --reply: {first_few(paths, 2 * _LISTED)}. "
     return (listed if paths else "") + USE_A_FUNCTION
 

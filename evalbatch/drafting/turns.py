@@ -114,11 +114,15 @@ def kinds_of_event(fields: list[Field], replies: list[Field]) -> str | None:
         is_a_kind = _KIND.fullmatch(words_of(field.path)) or (has_levels and field.path in ("message", "msg"))
         if len(kinds) < 2 or not (is_a_kind or {"start", "started"} & set(kinds)):
             continue
+        named = f"`{field.path}` is {first_few(list(map(str, kinds)), 5)}"
+        # As in `llm_start` and `llm_end`, which may both have a text.
+        if not is_named and any(words_of(str(kind)).endswith((" start", " started", " begin")) for kind in kinds):
+            return named
         # A failed call has no reply either, and is a row like any other.
         ordinary = [kind for kind in field.present if not re.search(r"(?i)error|fail|timeout|block", str(kind))]
         for reply in telling:
             answered = {as_text(kind) for kind, value in zip(field.values, reply.values, strict=True) if value}
             silent = sum(as_text(kind) not in answered for kind in ordinary)
             if nests or (answered and silent >= max(2, len(field.values) / 3)):
-                return f"`{field.path}` is {first_few(list(map(str, kinds)), 5)}"
+                return named
     return None

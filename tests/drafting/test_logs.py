@@ -156,3 +156,10 @@ def test_a_folder_of_sessions_has_a_row_for_each():
         write_jsonl(f"sessions/{name}.jsonl", [each | {"n": name} for each in read_jsonl(LOGS / "codex.jsonl")])
     evalbatch.init("sessions")
     assert scored()["id"].to_list() == ["sessions/a.jsonl", "sessions/b.jsonl"]
+
+
+def test_starts_and_ends_that_both_have_a_text_get_no_hint():
+    events = [{"event": kind, "text": f"Some words of {kind}."} for kind in ("llm_start", "llm_end")] * 3
+    with pytest.raises(evalbatch.InputError, match="are events or spans") as raised:
+        evalbatch.init(write_jsonl("log.jsonl", events))
+    assert "--reply" not in str(raised.value)
