@@ -152,6 +152,12 @@ def test_echoes_of_the_reply_and_the_verdict_are_never_blamed():
     assert run.explain().findings == run.summary().findings == []
 
 
+def test_the_length_of_a_reply_is_not_blamed_though_it_takes_few_values():
+    replies = ["Sorry, no" if at % 7 == 0 else "{}" for at in range(200)]
+    records = [{"reply": reply, "chars": len(reply), "words": len(reply.split())} for reply in replies]
+    assert run_records({"rules": [{"name": "parses", "check": "json"}]}, records).explain().findings == []
+
+
 def test_columns_that_say_the_same_and_blocked_rules_give_one_finding():
     records = [
         {"reply": "{" if at % 5 == 0 and at % 3 else '{"a": 1}', "kb": f"kb{at % 5}", "shard": at % 5, "when": at % 7}

@@ -212,8 +212,11 @@ def _scalar_features(column: str, path: tuple[str, ...], values: pl.Series, repl
 
 
 def _is_the_reply(values: pl.Series, replies: pl.Series) -> bool:
-    is_equal = values.str.strip_chars().str.to_lowercase() == replies.str.strip_chars().str.to_lowercase()
-    return is_equal.count() > 0 and bool(is_equal.all())
+    """Its text, or its length in characters or words."""
+    values = values.str.strip_chars().str.to_lowercase()
+    forms = (replies.str.strip_chars().str.to_lowercase(), replies.str.len_chars(), replies.str.count_matches(r"\S+"))
+    agreements = (values == form.cast(pl.String) for form in forms)
+    return any(is_equal.count() > 0 and is_equal.all() for is_equal in agreements)
 
 
 def _is_free_text(values: pl.Series) -> bool:
