@@ -68,12 +68,15 @@ def likely_mistake(schema: Any) -> str | None:
         for key in (key for key in part if key not in _KEYWORDS and not key.startswith(("$", "x-"))):
             if near := get_close_matches(key, _CONSTRAINTS, 1, 0.83 if len(key) > 4 else 0.75):
                 return f"'{key}' is no keyword, and would be ignored. Did you mean '{near[0]}'?"
-            kind = part[key].get("type") if isinstance(part[key], dict) else part[key]
-            if kind in _TYPE_NAMES and part.get("type") == "object" and "properties" not in part:
+            if _names_a_type(part[key]) and part.get("type") == "object" and "properties" not in part:
                 return f"'{key}' is no keyword, and would be ignored. {_how_to_ask_for(key)}"
     if not _constrains(schema):
         return "it constrains nothing (`format` is not asserted). To ask only for JSON, use the check `json`."
     return None
+
+
+def _names_a_type(value: Any) -> bool:
+    return any(map(_names_a_type, value.values())) if isinstance(value, dict) else value in _TYPE_NAMES
 
 
 def _how_to_ask_for(key: str) -> str:

@@ -60,6 +60,7 @@ _MAY_BE_STRUCTURED = r"^\s*(?:[{\[]|data: \{|\w+\()"
 _SIGN_OF_A_BODY = (
     r"""finish_reason|response_metadata|\brole["']?\s*[:=]\s*["'](?:assistant|model)["']"""
     r"""|"(?:choices|candidates)":\s*\[\s*\{\s*"(?:message|content)"|"(?:output_)?text",\s*"text":"""
+    r'|"done":\s*true|"text_completion"'
 )
 # As Python prints a body or an SDK's object, and as a server streams one.
 _PRINTED_BODY = re.compile(
@@ -96,6 +97,9 @@ def _is_body(value: Any) -> bool:
             {"choices": [{"finish_reason": _} | {"message": {"content": _}}, *_]}
             | {"candidates": [{"content": {"parts": _}}, *_]}
             | {"response_metadata": _, "content": _}
+            | {"object": "text_completion", "choices": _}
+            | {"model": _, "response": str(), "done": True}
+            | {"generation_id": _, "text": _, "finish_reason": _}
         ):
             return True
         case dict():
