@@ -27,7 +27,13 @@ UNORDERED = (
 
 
 def is_null(series: pl.Series) -> Outcome:
-    return Outcome(Values.of(series).is_null() if series.dtype == PACKED else series.is_null())
+    """Python writes a missing number to a CSV file as `nan`."""
+    if series.dtype != PACKED:
+        return Outcome(series.is_null())
+    values = Values.of(series)
+    if not values.has_cells:
+        return Outcome(values.is_null())
+    return Outcome(values.is_null() | values.text_of(Kind.CELL).is_in(["nan", "NaN"]).fill_null(False))
 
 
 def as_truth(series: pl.Series) -> Outcome:
@@ -40,6 +46,11 @@ def as_truth(series: pl.Series) -> Outcome:
 
 def as_any_text(series: pl.Series) -> Outcome:
     return Outcome(series if series.dtype == pl.String else Values.of(series).as_key())
+
+
+def as_truth_word(series: pl.Series) -> Outcome:
+    """For a comparison with 'true' or 'false', which a CSV file may spell `True` or `TRUE`."""
+    return Outcome(Values.of(series).cells_typed.as_key())
 
 
 def as_text(series: pl.Series) -> Outcome:

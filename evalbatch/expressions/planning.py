@@ -162,11 +162,13 @@ class Planner:
             read = self._any_text
         elif any(map(_is_written_date, sides)) and all(map(_WRITTEN_DATE.fullmatch, texts)):
             read = self._date
+        elif texts in (["true"], ["false"]) and not is_ordering:
+            read = self._truth_word
         elif texts and not is_ordering:
             read = self._any_text
         elif texts and not any(re.fullmatch(guard.NUMBER, text) for text in texts):
             read = self._word
-        elif any(side.is_number or isinstance(side, exp.Boolean) for side in sides):
+        elif any(_is_short_number(side) or isinstance(side, exp.Boolean) for side in sides):
             sign = next(kind for kind, each in _COMPARISONS.items() if each is holds)
             return self._operation(sign(this=exp.paren(left), expression=exp.paren(right)), self._comparand)
         else:
@@ -175,6 +177,9 @@ class Planner:
 
     def _any_text(self, node: exp.Expr) -> Formula:
         return applying(operands.as_any_text, self.value(node))
+
+    def _truth_word(self, node: exp.Expr) -> Formula:
+        return applying(operands.as_truth_word, self.value(node))
 
     def _word(self, node: exp.Expr) -> Formula:
         return applying(operands.as_word, self.value(node))
@@ -188,7 +193,7 @@ class Planner:
         # Beside other text, as in a list of labels, a date is text too.
         if all(each.is_string for each in choices) and not all(map(_is_written_date, choices)):
             return self._operation(node, self._any_text)
-        if all(each.is_number for each in choices):
+        if all(map(_is_short_number, choices)):
             return self._operation(node, self._comparand)
         return combining(formulas.any_true, *(self._compare(node.this, each, operator.eq) for each in choices))
 
@@ -285,6 +290,11 @@ def _is_constant(node: exp.Expr) -> bool:
     if _DATE_FUNCTIONS.fullmatch(call) and _is_written_date(node):
         return False
     return not (node.find(exp.Identifier) or any(map(_is_written_date, node.find_all(exp.Cast))))
+
+
+def _is_short_number(node: exp.Expr) -> bool:
+    """A long id would lose its last digits in a double."""
+    return node.is_number and not (node.is_int and abs(node.to_py()) >= 2**63)
 
 
 def _is_written_date(node: exp.Expr) -> bool:
