@@ -5,6 +5,7 @@ Here they get columns of their own or, past `MAX_COLUMNS`, go into the JSON colu
 """
 
 import logging
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 
@@ -134,16 +135,18 @@ def _input_columns(
 
 
 def _has_versions(parts: list[Part], source: Source) -> bool:
-    """Whether cells such as `4.1` and `4.10` would become one, if they were read as numbers."""
+    """Whether `4.10` is not 4.1 here. A program that pads a number with zeros would not also write `4.2`."""
+    if re.search(r"Version$|(?i:(^|[^a-z])(version|sdk|release)$)", source.name):
+        return True
     cells = pl.concat(
         scan([part.path]).select(cell=pl.col(column.stored_as).cast(pl.String))
         for part in parts
         for column in part.receipt.kept
         if (column.origin, column.name) == source
     )
-    unpadded = pl.col("cell").str.extract(r"^([0-9]+\.[0-9]*[1-9])0+$").alias("cell")
-    both = cells.join(cells.select(unpadded).drop_nulls().unique(), on="cell", how="semi")
-    return not both.head(1).collect(engine="streaming").is_empty()
+    cell = pl.col("cell").str
+    are_versions = cell.contains(r"^[0-9]+\.[1-9]0$").any() & cell.contains(r"^[0-9]+\.[0-9]$").any()
+    return bool(cells.select(are_versions).collect(engine="streaming").item())
 
 
 def _rare_columns(parts: list[Part], usual: Collection[str]) -> dict[str, list[Typed]]:

@@ -122,6 +122,42 @@ def test_the_same_rows_give_the_same_answers(seed):
         assert answers(make(rows), batch_bytes=2**20 if seed == 1 else 40_000) == wanted, make
 
 
+def test_a_query_reads_a_column_as_its_use_calls_for():
+    columns = {
+        "client": ["4.10", "4.2"],
+        "size": ["10", "9"],
+        "code": [4711, 12],
+        "status": ["error", "500"],
+        "seen": ["2026-03-10T10:00:00+09:00", "2026-03-10T02:00:00Z"],
+        "tags": ['["a", "b"]', "[]"],
+        "meta": [{"sdk": "4.2", "tries": 10, "tags": ["a"]}, {"sdk": "4.10", "tries": 9, "tags": ["b", "a"]}],
+    }
+    rows = [{"reply": "{}"} | {name: values[at] for name, values in columns.items()} for at in (0, 1)]
+    of_the_first = [
+        *("client::varchar = '4.10'", "client <> 4", "size > 9", "size * 2 = 20", "code like '47%'", "status <> 500"),
+        *("code in ('4711', 'none')", "seen < timestamp '2026-03-10 02:00:00'", "len(tags) = 2", "meta.tags[1] = 'a'"),
+        *("meta['sdk'] = '4.2'", "meta->>'tries' > 9"),
+    ]
+    suite = one_rule({"check": "json"}, metrics={"most": "max(size)", "mean": "avg(size)"})
+    for source in (rows, as_csv(rows), pl.DataFrame(rows)):
+        run = evalbatch.run(suite, source)
+        first, second = run.sql(f"select {', '.join(of_the_first)} from results order by source_line").rows()
+        assert all(first)
+        assert [sql for sql, holds in zip(of_the_first, second, strict=True) if holds] == ["client <> 4"]
+        assert run.sql("select min(client), max(seen) from results").row(0) == ("4.10", columns["seen"][1])
+        assert run.sql("select figure from metrics order by 1").to_series().to_list() == [9.5, 10]
+
+
+@pytest.mark.parametrize("sql", ["vip <> 'true'", "cost is not null", "ticket = 12345678901234567890123"])
+def test_cells_as_python_writes_them(sql):
+    rows = [
+        {"reply": "a", "vip": False, "cost": 1.5, "ticket": 12345678901234567890123},
+        {"reply": "a", "vip": True, "cost": float("nan"), "ticket": 12345678901234567890124},
+    ]
+    run = evalbatch.run(one_rule({"check": "expr", "sql": sql}), as_csv(rows))
+    assert run.results.collect()["passed"].to_list() == [True, False]
+
+
 def test_a_null_in_a_struct_may_be_expected_or_only_pad_it():
     frame = pl.DataFrame({"want": [{"a": 1, "due": None, "b": None}] * 3})
     replies = pl.Series("reply", ['{"a": 1}', '{"a": 1, "due": null}', '{"a": 1, "b": 2}'])

@@ -12,6 +12,7 @@ from typing import Any
 
 import duckdb
 
+from evalbatch.analysis.database import sql_uses
 from evalbatch.analysis.statistics.sampling import IN_SAMPLE
 from evalbatch.expressions.operands import DAY_FIRST, NO_VALUE, UNORDERED, WORDS
 from evalbatch.suite.model import RESULT_COLUMNS
@@ -43,6 +44,7 @@ _TIME_FUNCTIONS = {
 _TIME_FUNCTIONS |= {"date_part", "date_trunc", "date_diff", "datediff", "strftime"}
 # These pick one of their values, by order.
 _PICKING_FUNCTIONS = {"min", "max", "median", "quantile_disc", "greatest", "least"}
+_JSON_LOOKUPS = ("->", "->>", "json_extract", "json_extract_string")
 _NUMBER_TYPES = re.compile(r"DOUBLE|FLOAT|REAL|DECIMAL|NUMERIC|INT(?!ERVAL)")
 # The type in SQL for the types that a member has in JSON.
 _MEMBER_TYPES = {"bigint": {"BIGINT", "UBIGINT"}, "double": {"BIGINT", "UBIGINT", "DOUBLE"}, "boolean": {"BOOLEAN"}}
@@ -58,6 +60,7 @@ class TypedResults:
         results = connection.sql("from results")
         self._types = {name.lower(): kind for name, kind in zip(results.columns, results.types, strict=True)}
         self._json_types = cache(self._find_json_types)
+        self._spelled_type = cache(self._find_spelled_type)
 
     def query(self, sql: str) -> str:
         """A query that needs no change, or is no SELECT, stays as it was written."""
@@ -73,18 +76,24 @@ class TypedResults:
         # A name that the query gives to something else is not the column's.
         own = {name.lower() for node in nodes(tree) for name in _names_given(node)}
         typed = rewritten(tree, lambda node, place: self._typed(node, place, own))
+        if "statements" not in tree:  # a metric must give a number
+            typed = sql_uses.as_spelled(typed, lambda node: self._kind_of(node, own), sql_uses.NUMBERS)
         if IN_SAMPLE in self._types:
             typed = _with_averages_over_the_sample(typed)
         return sql if typed == tree else sql_of(typed)
 
     def member_of(self, node: Node) -> Member | None:
-        """What `latency`, `results.meta.sdk` or `meta->>'sdk'` names."""
-        if node.get("function_name") in ("->", "->>"):
-            inside, key = (argument["expression"] for argument in node["arguments"])
+        """What `latency`, `results.meta.sdk`, `meta['sdk']` or `meta->>'sdk'` names."""
+        if node.get("class") == "CAST" and _cast_type(node) == "JSON":
+            return self.member_of(node["child"])
+        is_lookup = node.get("function_name") in _JSON_LOOKUPS or node.get("type") == "ARRAY_EXTRACT"
+        if is_lookup and len(sql_uses.operands(node)) == 2:
+            inside, key = sql_uses.operands(node)
             outer, text = self.member_of(inside), key.get("literal", {}).get("text", "")
-            is_keys = _is_written_text(key) and not text.startswith("/") and "[" not in text
-            keys = text.removeprefix("$.").split(".") if text.startswith("$.") else [text]
-            return (*outer, *keys) if outer and is_keys else None
+            if not outer or not _is_written_text(key) or re.search(r"^/|^\$$|[\[*\\]", text):
+                return None
+            keys = map("".join, re.findall(r'\.(?:"([^"]*)"|([^.]+))', text)) if text.startswith("$.") else [text]
+            return (*outer, *keys)
         names: list[str] = node.get("column_names", []) if node.get("class") == "COLUMN_REF" else []
         start = next((at for at, name in enumerate(names[:2]) if name.lower() in self._types), None)
         return None if start is None else (names[start].lower(), *names[start + 1 :])
@@ -108,12 +117,13 @@ class TypedResults:
 
     def _typed(self, node: Node, place: tuple[str, ...], own: set[str]) -> Node:
         def is_text(each: Node) -> bool:
-            member = self.member_of(each)
-            return bool(member and member[0] not in {*own, *RESULT_COLUMNS} and self._holds_text(member[0]))
+            return bool((found := self._kind_of(each, own)) and found.stored_as == "text")
 
         kind = node.get("class")
-        if kind == "COLUMN_REF" and (member := self.member_of(node)) and member[0] not in own:
+        is_name = kind == "COLUMN_REF" or node.get("type") == "ARRAY_EXTRACT"
+        if is_name and (member := self.member_of(node)) and member[0] not in own:
             return self._typed_name(node, member, is_operand=not {"arguments", "left", "right"}.isdisjoint(place[-2:]))
+        node = sql_uses.with_operands_as_used(node, lambda each: self._kind_of(each, own))
         if node.get("function_name") in _TIME_FUNCTIONS:
             return _with_arguments(node, is_text, lambda text: parse_expression('"$0"::timestamptz', text))
         if kind == "CAST" and any(map(is_text, nodes(node))) and _NUMBER_TYPES.search(_cast_type(node)):
@@ -129,6 +139,26 @@ class TypedResults:
             limits = _in_order(node["input"], ">=", node["lower"]), _in_order(node["input"], "<=", node["upper"])
             return parse_expression('"$0" and "$1"', *limits)
         return _in_order(node["left"], _ORDERINGS[node["type"]], node["right"])
+
+    def _kind_of(self, node: Node, own: set[str]) -> sql_uses.ColumnKind | None:
+        if node.get("function_name") in ("->", "json_extract"):  # the query asks for JSON, whose lists count from 0
+            return None
+        kind = _cast_type(node)
+        if (member := self.member_of(node)) and member[0] not in {*own, *RESULT_COLUMNS}:
+            kind = "VARCHAR" if node.get("function_name") == "->>" else str(self._type_of(member)[0])
+            if kind in ("VARCHAR", "JSON"):
+                return sql_uses.ColumnKind("text", lambda: self._spelled_type(member))
+        if kind.startswith("TIMESTAMP"):
+            return sql_uses.ColumnKind("time")
+        return sql_uses.ColumnKind("number") if kind in ("BIGINT", "INTEGER", "DOUBLE") else None
+
+    def _find_spelled_type(self, member: Member) -> str | None:
+        value = self.value_sql(member)
+        for kind, pattern in sql_uses.SPELLINGS.items():
+            other = f"select 1 from results where not regexp_full_match({value}, {quote_text(pattern)}) limit 1"
+            if not self._connection.sql(other).fetchall():
+                return kind
+        return None
 
     def _holds_text(self, column: str) -> bool:
         return str(self._types[column]) in ("VARCHAR", "JSON")
@@ -146,7 +176,9 @@ class TypedResults:
         found = self._json_types(member) - {"NULL"}
         if not found:
             return parse_expression("null" if is_operand else "null::varchar")
-        column = node | {"column_names": node["column_names"][: 1 - len(member)], "alias": ""}
+        names = next(each for each in nodes(node) if "column_names" in each)
+        size = [name.lower() for name in names["column_names"]].index(member[0]) + 1
+        column = names | {"column_names": names["column_names"][:size]}
         kind = "json" if found <= {"ARRAY", "OBJECT"} else "varchar"
         kind = next((name for name, types in _MEMBER_TYPES.items() if found <= types), kind)
         text = _text_at('"$0"', member)
