@@ -144,9 +144,11 @@ def _has_versions(parts: list[Part], source: Source) -> bool:
         for column in part.receipt.kept
         if (column.origin, column.name) == source
     )
-    cell = pl.col("cell").str
-    are_versions = cell.contains(r"^[0-9]+\.[1-9]0$").any() & cell.contains(r"^[0-9]+\.[0-9]$").any()
-    return bool(cells.select(are_versions).collect(engine="streaming").item())
+    padded, short = (
+        cells.select(major=pl.col("cell").str.extract(rf"^([0-9]+)\.{minor}$")).drop_nulls().unique()
+        for minor in ("[1-9]0", "[0-9]")
+    )
+    return not padded.join(short, on="major", how="semi").collect(engine="streaming").is_empty()
 
 
 def _rare_columns(parts: list[Part], usual: Collection[str]) -> dict[str, list[Typed]]:
