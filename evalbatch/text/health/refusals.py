@@ -22,7 +22,7 @@ _QUOTED = (
     "«[^»]*»?",
     "„[^“]*“?",
     "「[^」]*」?",
-    "(?m:^>.*)",
+    "(?m:^[>—].*)",  # a dash opens a line of speech in Spanish, French and Russian
     r"\s['‘](?:[^'\n]|'[a-z])*[,.!?]'",
 )
 # After the start of a list, a draft or a dialogue comes the answer's own content.
