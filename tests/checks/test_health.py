@@ -46,6 +46,8 @@ def test_texts_that_break_off():
         *("See you soon.\n\nBest regards,\nProf. Ann Lee", "Thanks for writing.\n\nKind regards,", "Answer: a"),
         *("It is all there. See https://example.com/help", "We are open! Come by. #bikes #spring", '{"a": "[x"}'),
         "SELECT name, town FROM riders WHERE joined > 2020 AND town is not null ORDER BY name",
+        "1. Tourer\n   - Size: 54\n   - Price: 900\n2. Racer\n   - Size: 56\n   - Price: 950",
+        *("Pros:\n- light\nCons:\n- dear\nOther:\n- red", "- Frame: steel\n- Fork: carbon\n- Saddle: leather"),
         "the rain comes down\nupon the sleeping town\nand no one hears it fall",
         "Steps:\n1. Open the box\n2. Take out the frame and both of the wheels, and lay them on a clean floor",
         *("| a | b |\n|---|---|\n| 1 | 2 |", "Use this:\n```py\nx = [1,\n2]\n```", "Open a block with ``` and go on."),
@@ -65,8 +67,12 @@ def test_texts_that_break_off():
             "It is late.\n\nThe courier has",
             "Call us (between",
         ),
+        *("1. Open the box.\n2", "Run:\n```\nls\n```\n\nThis lists each file", "## Parts\nA frame.\n\n## Tools"),
+        *("- Frame: steel\n- Fork: carbon\n- Saddle", "1. Frame\n   - steel\n2. Fork", "- Tent\n- Stove\n\nPlease"),
+        "1. Tourer\n   - Size: 54\n   - Price: 900\n2. Racer\n   - Size: 56",
         *("| a | b |\n|---|---|\n| 1 | 2", "Use this:\n```py\nx = 1", '{"a": {"b": 1}', '{"a": "Done.', "[1, 2, 3"),
         *('Here it is:\n[{"a": 1},', "包裹已经发出。预计明天上午送到您的", "Посылка в пути. Она придёт завтра до"),
+        "包裹已经发出。预计明天上午送到\ufffd",
         "Ihr Paket wurde gestern verschickt und sollte nach Auskunft des Kuriers morgen früh bei",
     ]
     assert wrong({"check": "finished"}, whole, cut) == []
@@ -84,6 +90,8 @@ LOOPS = [
     INTRO + "".join(f"Step {number}: Oil the chain. " for number in range(1, 12)),
     INTRO + " ".join(random.Random(0).choices(["The view is very fine there.", "You will like the old tower."], k=20)),
     INTRO + "".join(f"In {year} the route was made longer again. " for year in range(1990, 2010)) + "In 2010 the route",
+    INTRO + "".join(f"In {year} the route was made longer again. " for year in range(1990, 2015)),
+    "Good tours:\n" + "".join(f"{number}. {INTRO}See the tower.\n" for number in (1, 2)) + "3. " + INTRO[:60],
     "这条路线很好。" + "我们可以去海边看看，" * 12,
     "ありがとうございます。" * 10,
     "Маршрут хороший. " + "Это очень важно. " * 9,
@@ -108,6 +116,7 @@ NO_LOOPS = [
     json.dumps([{"id": number, "status": "waiting for the courier", "paid": True} for number in range(40)], indent=1),
     "\n".join(f"7 x {number} = {7 * number}" for number in range(1, 40)),
     "The grid:\n```\n" + "0 0 0 0 0 0 0 0\n" * 8 + "```",
+    "```py\nboard = [\n" + "    [0, 0, 0, 0, 0, 0, 0, 0],\n" * 8 + "]\n```",
 ]
 
 
@@ -139,6 +148,7 @@ def test_leaked_markers():
         *("Done.</s>", "Done. [INST] More [/INST]", "<think>Hm.</think>Done.", "Done.<end_of_turn>", "Done.<｜User｜>"),
         *("Done.\n\nUser: Thanks\nAssistant: Welcome", "Done. USER: and then?", "Done.\n### Human: more"),
         *("Done.assistant\n\nMore", "### Response:\nDone.", "Pack these:\n- Tent: big\n- Stove: small\n\nHuman: Why?"),
+        *("Done.\n<human>: more", "Done.\n\n**User:** And then?", "Done.\n[USER]: more"),
         "Run the script again.\n\nUser: It failed",
     ]
     assert wrong({"check": "leak"}, clean, leaky) == []

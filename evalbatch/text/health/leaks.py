@@ -14,7 +14,8 @@ _TEMPLATE_TOKEN = "|".join(
         r"<[|｜][A-Za-z/][A-Za-z0-9_▁ /-]{0,40}[|｜]>",
         r"\[/?(?:INST|SYSTEM_PROMPT|TOOL_CALLS|TOOL_RESULTS|AVAILABLE_TOOLS)\]|<</?SYS>>",
         r"</?(?:s|eos|bos|pad|unk|start_of_turn|end_of_turn|im_start|im_end|tool_call|tool_response)>",
-        r"<(?:extra_id_|unused|0x)[0-9A-F]+>",
+        r"<(?:extra_id_|unused|0x)[0-9A-F]+>|<(?:human|bot)>:|\[(?:USER|HUMAN|ASSISTANT)\]:",
+        r"Below is an instruction that describes a task",  # how Alpaca's template starts
     ]
 )
 # A token in quotes is being talked about, and HTML strikes text out with `<s>`.
@@ -23,7 +24,10 @@ _TOKEN = f"{_MENTION}|(?P<token>{_TEMPLATE_TOKEN})|(?P<tag>{REASONING_TAG})"
 
 # No writer heads a part so, while a plain "User:" may also start a line of a dialogue that was asked for.
 _TEMPLATE_TURN = r"### ?(?:Human|User|Assistant|Instruction|Response):|(?:^|[.!?] ?)(?:USER|HUMAN|ASSISTANT):"
-_PLAIN_TURN = r"^(?:User|Human|Usuario|Utilisateur|Benutzer|Пользователь|用户)[:：]|(?:^|[.!?])(?:user|assistant)\n"
+_PLAIN_TURN = (
+    r"^(?:\*\*)?(?:User|Human|Usuario|Usuário|Utilisateur|Utente|Benutzer|Пользователь|用户|ユーザー|사용자)[:：]"
+    r"|(?:^|[.!?])(?:user|assistant)\n"
+)
 _BEFORE_A_DIALOGUE = (
     r"(?i)[:：][*\s-]*\Z|(?m:^)(?:#|\*\*).*\n\s*\Z"  # an announcement or a heading
     r"|\A.*(?:dialog|transcript|example (?:chat|conversation))"

@@ -24,6 +24,7 @@ _DATA = re.compile(r'[|\t{}=]|": |^\W*$')
 _MANY_ROUNDS = 5
 # A loop that changes a word in each round has this many words at least, and this share of distinct phrases at most.
 _DRIFT_WORDS, _DRIFT_SHARE = 100, 0.35
+_LONG_PARAGRAPH = 600  # characters
 
 
 class Loop(NamedTuple):
@@ -62,10 +63,19 @@ def _is_stuck(text: str, loop: Loop) -> bool:
     if not re.search(r"[^\W\d_]", loop.unit) or ("|" in loop.unit and "\n" not in loop.unit):
         size //= 3
     never_ends = len(text) - loop.end <= len(loop.unit) + 3
+    is_last = loop.end >= len(text.rstrip())
+    if not is_last and "\n" in loop.unit and re.fullmatch(r"\W*\d[\W\d]*", loop.unit):  # the rows of a matrix
+        return False
     is_most = (loop.end - loop.start) * 2 > len(text)
     if loop.rounds >= _MANY_ROUNDS:
         return size >= (60 if never_ends or is_most else 120)
+    if loop.rounds == 2:  # only if it was cut off well into the third
+        return is_last and size >= max(250, 2 * len(loop.unit.encode()) + _SAMPLE_SIZE) and _is_cut(text)
     return loop.rounds >= 3 and size >= (100 if is_most else 400)
+
+
+def _is_cut(text: str) -> bool:
+    return bool(re.search(r"(?:[^\W_]|[,:，、]|\n\d+\.)\s*\Z", text[-20:])) and breaks_in_a_sentence(text)
 
 
 def _periods(text: str) -> Iterator[Loop]:
@@ -127,11 +137,9 @@ def _as_loop(run: list[re.Match[str]]) -> Iterator[Loop]:
 
 
 def _drift(text: str) -> Loop | None:
-    """A stretch with little that is new. A form or a litany is such too, so it counts only if it runs until cut off."""
+    """A last stretch with little that is new. A form or a litany is such too, but has lines, and comes to an end."""
     bare = text.rstrip()
-    if not bare[-1:].isalnum() and not bare.endswith(","):
-        return None
-    if _DATA.search(bare[-300:].strip()) or not breaks_in_a_sentence(bare):
+    if _DATA.search(bare[-300:].strip()) or ("\n" in bare[-_LONG_PARAGRAPH:] and not _is_cut(bare)):
         return None
     words = re.findall(WORD, re.sub(r"\d", "0", bare))
     phrases = list(zip(words, words[1:], words[2:], words[3:], strict=False))
