@@ -6,6 +6,7 @@ from collections.abc import Collection
 
 from sqlglot import Dialect, TokenType, exp
 from sqlglot.errors import ParseError, SqlglotError
+from sqlglot.tokens import Token
 
 from evalbatch.text import spans
 
@@ -37,6 +38,11 @@ _NO_ALIAS = {"delete", "update", "insert", "drop", "truncate", "exec", "execute"
 _FEW_WORDS = re.compile(r"\s*(?:[A-Z][a-z]+(?: [a-z]+)?|[a-z]+)\s*")
 _DEFAULT_SCHEMAS = ("public.", "dbo.", "main.")
 _NEED_NO_RECURSIVE = ("tsql", "sqlite", "oracle", "snowflake")
+_ALLOW_A_LAST_COMMA = ("bigquery", "duckdb", "snowflake", "clickhouse")
+_ENDS_A_CLAUSE = {
+    *(TokenType.SEMICOLON, TokenType.R_PAREN, TokenType.FROM, TokenType.WHERE),
+    *(TokenType.GROUP_BY, TokenType.HAVING, TokenType.ORDER_BY),
+}
 
 Span = tuple[int, int]
 
@@ -75,7 +81,9 @@ def _parse(text: str, name: str | None) -> list[exp.Expr | None]:
             raise NotAStatement("is not SQL: it has no SELECT")
         if re.search(r"/\*M?!", text) and any(re.match("M?!", note) for token in tokens for note in token.comments):
             raise NotAStatement("is not SQL that can be checked: it has a comment that MySQL would run")
-        return dialect.parser().parse(tokens, text)
+        statements = dialect.parser().parse(tokens, text)
+        _refuse_loose_ends(tokens, name)
+        return statements
     except ParseError as error:
         stop = error.errors[0] if error.errors else {}
         near = str(stop.get("highlight"))[:40]
@@ -86,6 +94,21 @@ def _parse(text: str, name: str | None) -> list[exp.Expr | None]:
         raise NotAStatement("is not SQL: a quote or a comment is never closed") from None
     except (AttributeError, IndexError, KeyError, TypeError, ValueError, AssertionError):  # as on some wrong arguments
         raise NotAStatement("is not SQL: it does not parse") from None
+
+
+def _refuse_loose_ends(tokens: list[Token], dialect: str | None) -> None:
+    """sqlglot skips a comma, a GROUP BY or an ON that nothing follows, as in a query that was cut off."""
+    for token, after in zip(tokens, [*(each.token_type for each in tokens[1:]), TokenType.SEMICOLON], strict=False):
+        if token.token_type == TokenType.COMMA:
+            is_loose = after in _ENDS_A_CLAUSE and dialect not in _ALLOW_A_LAST_COMMA
+        else:
+            # A statement may also switch something ON.
+            leads_on = token.token_type == TokenType.GROUP_BY or (
+                token.token_type == TokenType.ON and tokens[0].token_type in (TokenType.SELECT, TokenType.WITH)
+            )
+            is_loose = leads_on and after in _ENDS_A_CLAUSE
+        if is_loose:
+            raise NotAStatement('is not SQL: nothing follows "{}", on line {}', token.text, token.line)
 
 
 def _fault(node: exp.Expr) -> str | None:

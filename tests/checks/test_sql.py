@@ -23,8 +23,10 @@ def test_a_statement_and_no_prose():
         *("SELECT * FROM", "SELECT 'a FROM t", "SELECT 1; SELECT 2", "```sql\nSELECT 1\n```", "Call me", "SELECT *"),
         *("I can't write that query.", "SELECT a FROM t WHERE", "SELECT " + "(" * 5000, "Insert coin", "Update soon"),
         *("Use caution", "Begin", "commit", "Describe yourself", "Copy that", "/* a */" * 50),
+        *("SELECT a, FROM t", "SELECT a FROM t GROUP BY", "SELECT * FROM t JOIN u ON", "SELECT a FROM t ORDER BY a,"),
     ]
     assert wrong({}, passing, failing) == []
+    assert wrong({"dialect": "duckdb"}, ["SELECT a, FROM t", "SELECT a FROM t GROUP BY ALL"], []) == []
 
 
 @pytest.mark.parametrize(
