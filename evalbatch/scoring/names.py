@@ -100,7 +100,16 @@ class ColumnNames:
         if self.suite.generate and "repeat" in found:
             return lifted  # generated rows have the standard names
         keys = [[path] for path in (source.id, source.case) if path and path not in optional]
-        return [source.reply_paths, *keys, *lifted]
+        return [*([source.reply_paths] if self._needs_replies() else []), *keys, *lifted]
+
+    def _needs_replies(self) -> bool:
+        """A suite that only checks other columns, such as retrieved ids, can do without."""
+        suite = self.suite
+        if suite.input.reply or suite.input.log_format or suite.extract or not suite.rules:
+            return True
+        checks = [leaf for rule in suite.rules for leaf in rule.leaves()]
+        reads_them = any(check.reads_reply(target) or check.reads_whole_row() for check, target in checks)
+        return reads_them or "reply" in suite.references
 
     def refuse_unknown(self, required: Iterable[list[str]], found: Collection[str], hint: str = "") -> None:
         """Every column that the suite names must be in some record, unless `input.optional` lists it."""

@@ -6,7 +6,7 @@ import pytest
 import pytrec_eval
 
 import evalbatch
-from tests.helpers import one_rule, reasons
+from tests.helpers import one_rule, reasons, run_records
 
 RULE = {"check": "retrieval", "column": "got", "relevant": {"column": "gold"}}
 TREC_NAMES = {
@@ -81,3 +81,10 @@ def test_csv_and_parquet_give_the_same_scores():
     pl.DataFrame({"reply": "x", "got": map(json.dumps, got), "gold": map(json.dumps, gold)}).write_csv("a.csv")
     for path in ("a.parquet", "a.csv"):
         assert evalbatch.run(one_rule(RULE), path).results.collect()["score_r"].to_list() == [1, 0.5]
+
+
+def test_a_log_of_retrievals_needs_no_replies():
+    records = [{"got": ["a"], "gold": ["a"]}, {"got": ["b"], "gold": ["a"]}]
+    assert run_records(one_rule(RULE), records).results.collect()["passed"].to_list() == [True, False]
+    with pytest.raises(evalbatch.InputError, match="column 'reply'"):
+        run_records({"rules": [{"name": "found", **RULE}, {"name": "whole", "check": "finished"}]}, records)
