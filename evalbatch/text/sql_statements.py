@@ -4,9 +4,8 @@ import logging
 import re
 from collections.abc import Collection
 
-from sqlglot import Dialect, TokenType, exp
+from sqlglot import Dialect, Token, TokenType, exp
 from sqlglot.errors import ParseError, SqlglotError
-from sqlglot.tokens import Token
 
 from evalbatch.text import spans
 
