@@ -163,7 +163,8 @@ def rows_by_id(field: Field) -> list[dict[str, Any]]:
         return [{"index": key, **row} for key, row in members.items()] if are_alike else []
     are_conversations = values.is_transcript and all(isinstance(each, list) for each in values.values)
     are_texts = len(members) > 1 and all(isinstance(each, str) and " " in each for each in values.values)
-    is_plain_key = len(members) == 1 and not field.path and not is_private  # such as `history`
+    is_numbered = bool(field.path and re.search(r"\d", next(iter(members))))
+    is_plain_key = len(members) == 1 and not is_numbered and not is_private  # such as `history`
     rows = [{"index": key, "value": value} for key, value in members.items()]
     return rows if (are_conversations or are_texts) and not is_plain_key else []
 

@@ -163,3 +163,8 @@ def test_starts_and_ends_that_both_have_a_text_get_no_hint():
     with pytest.raises(evalbatch.InputError, match="are events or spans") as raised:
         evalbatch.init(write_jsonl("log.jsonl", events))
     assert "--reply" not in str(raised.value)
+
+
+def test_a_lone_transcript_inside_an_object_is_not_keyed_by_id():
+    evalbatch.init(FIXTURES / "formats/wild/nested-messages.json", out="suite.yaml")
+    assert "messages: response.messages" in Path("suite.yaml").read_text("utf-8")
