@@ -1,4 +1,4 @@
-"""Which fields of some records could hold the replies. docs/init.md gives the table in words."""
+"""Which fields of some records could hold the replies."""
 
 import re
 from dataclasses import dataclass, replace
