@@ -34,8 +34,15 @@ _BEFORE_A_DIALOGUE = (
     r"|(?m:^)[*_]*(?:ai|assistant|(?:chat)?bot|agent|system|computer)[*_]*[:：]"
     r"|(?m:^)\w+(?: \w+)?[:：].*\n\Z"  # the line above is another speaker's, or a form's
 )
+# A reply that starts with its own label is the template's end. With a user's line after it, it is a dialogue.
+_OWN_LABEL = r"\A\s*(Assistant:)"
+# These also head a quiz, or an example of a program's input, but there they seldom follow a finished answer.
+_NEXT_EXAMPLE = r"^(?:Q:|### ?Input:)"
+_BEFORE_QUESTIONS = (
+    r"(?i)question|\bfaq|q ?& ?a|quiz|interview|joke|riddle|card|example|input|\bhere(?:'s| is| are)|(?m:^)#"
+)
 
-MARKER_HINT = f"(?m){_TEMPLATE_TOKEN}|{REASONING_TAG}|{_TEMPLATE_TURN}|{_PLAIN_TURN}"
+MARKER_HINT = f"(?m){_TEMPLATE_TOKEN}|{REASONING_TAG}|{_TEMPLATE_TURN}|{_PLAIN_TURN}|{_OWN_LABEL}|{_NEXT_EXAMPLE}"
 
 
 def first_marker(prose: str) -> tuple[str, tuple[int, int]] | None:
@@ -45,7 +52,8 @@ def first_marker(prose: str) -> tuple[str, tuple[int, int]] | None:
             return "a chat template's token" if match["token"] else "a reasoning tag", match.span()
     turn = re.search(f"(?m){_TEMPLATE_TURN}|{_PLAIN_TURN}", prose)
     if turn is None:
-        return None
+        place = _lone_label(prose)
+        return ("the start of another turn", place) if place else None
     label = turn[0].lstrip(".!? ")
     start = turn.end() - len(label)
     before = prose[:start][-2000:]
@@ -53,6 +61,18 @@ def first_marker(prose: str) -> tuple[str, tuple[int, int]] | None:
     if is_dialogue and not label.startswith("#"):
         return None
     return "the start of another turn", (start, start + len(label.rstrip()))
+
+
+def _lone_label(prose: str) -> tuple[int, int] | None:
+    """The place of a label that is a leak only for where it stands."""
+    if own := re.match(_OWN_LABEL, prose):
+        return None if re.search(r"(?m)^(?!Assistant)\w+: ", prose) else own.span(1)
+    example = re.search(f"(?m){_NEXT_EXAMPLE}", prose)
+    if example is None:
+        return None
+    before = prose[: example.start()][-2000:]
+    is_announced = re.search(_BEFORE_A_DIALOGUE, before) or re.search(_BEFORE_QUESTIONS, before)
+    return example.span() if before.strip() and not is_announced else None
 
 
 # A passage is long if it has half the source's words, within these limits.
