@@ -17,7 +17,11 @@ from evalbatch.text.health.endings import WORD, breaks_in_a_sentence
 _SAMPLES = 32
 _SAMPLE_SIZE = 24
 # A list that is stuck still counts up, as in "12. Rest" and "Step 12: Rest".
-_COUNTER = r"(?m)((?:^[ \t#*(\[-]*|[.!?] )(?:[A-Za-z]{2,12} )?)[0-9]{1,4}((?:[.):\]]\**(?: |$))|[、．）])"
+_COUNTER = r"((?:^[ \t#*(\[-]*|[.!?] )(?:[A-Za-z]{2,12} )?)[0-9]{1,4}((?:[.):\]]\**(?: |$))|[、．）])"
+# It may also find a new head for each item, and say the same of all. Short bodies, such as "in stock", recur by right.
+_HEAD = r"(^[ \t]*)[0-9]{1,4}[.)] [^:.\n]{1,60}(:[^\n]{60})"
+# What changes from round to round lies between the two groups of a match.
+_LABEL = f"(?m){_HEAD}|{_COUNTER}"
 _SENTENCE = re.compile(r"\S(?:[^.!?।؟。！？\n]++|[.!?।؟](?! ))*+[.!?।؟。！？]?")
 # The lines of a table, of code or of JSON recur by their nature.
 _DATA = re.compile(r'[|\t{}=]|": |^\W*$')
@@ -37,7 +41,7 @@ class Loop(NamedTuple):
 def may_loop(texts: pl.Series) -> pl.Series:
     """Whether two neighbouring samples of the text, or many, have been said before."""
     raw = pl.col("raw")
-    frame = pl.DataFrame({"raw": texts.str.replace_all(_COUNTER, "${1}${2}").cast(pl.Binary)})
+    frame = pl.DataFrame({"raw": texts.str.replace_all(_LABEL, "${1}${2}${3}${4}").cast(pl.Binary)})
     frame = frame.with_columns_seq(last=raw.bin.size().cast(pl.Int64) - _SAMPLE_SIZE)
     starts = [pl.col("last") * place // _SAMPLES for place in range(2, _SAMPLES + 1)]
     said = [raw.bin.head(start + _SAMPLE_SIZE - 1).bin.contains(raw.bin.slice(start, _SAMPLE_SIZE)) for start in starts]
@@ -48,12 +52,12 @@ def may_loop(texts: pl.Series) -> pl.Series:
 
 
 def longest_loop(text: str) -> Loop | None:
-    plain = re.sub(_COUNTER, lambda counter: counter[1] + counter[2], text)
+    plain = re.sub(_LABEL, lambda label: "".join(label.groups("")), text)
     loops = [loop for loop in (*_periods(plain), *_cycles(plain)) if _is_stuck(plain, loop)]
     if not loops:
         return _drift(text)
     loop = max(loops, key=lambda loop: loop.end - loop.start)
-    return loop._replace(start=_with_counters(text, loop.start), end=_with_counters(text, loop.end))
+    return loop._replace(start=_with_labels(text, loop.start), end=_with_labels(text, loop.end))
 
 
 def _is_stuck(text: str, loop: Loop) -> bool:
@@ -156,10 +160,11 @@ def _drift(text: str) -> Loop | None:
     return Loop(places[0][0], len(bare), bare[places[0][0] : places[-1][1]], rounds)
 
 
-def _with_counters(text: str, place: int) -> int:
-    """From a place in the text without its counters, to that in the text."""
-    for counter in re.finditer(_COUNTER, text):
-        if counter.end(1) > place:
+def _with_labels(text: str, place: int) -> int:
+    """From a place in the text without its labels, to that in the text."""
+    for label in re.finditer(_LABEL, text):
+        before, after = (1, 2) if label[2] else (3, 4)
+        if label.end(before) > place:
             break
-        place += counter.start(2) - counter.end(1)
+        place += label.start(after) - label.end(before)
     return place
