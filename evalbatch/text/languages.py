@@ -66,6 +66,8 @@ def _language(sample: str, lost_words: bool) -> str:
     (label,), (chance,) = _model().predict(sample)
     # langdetect is misled by what is left of a sentence, and takes traditional Chinese for Korean.
     is_settled = chance >= _SURE or lost_words or re.search(f"[{TOUCHING}]", sample)
+    # On a lone word it is worse than a fair guess: it takes "sí" for Czech and "yes" for Turkish.
+    is_settled = is_settled or (chance > 1 / 3 and len(sample.split()) == 1)
     return str(label).removeprefix("__label__") if is_settled else _by_vote(sample)
 
 
