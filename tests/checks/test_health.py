@@ -92,6 +92,7 @@ LOOPS = [
     INTRO + "".join(f"In {year} the route was made longer again. " for year in range(1990, 2010)) + "In 2010 the route",
     INTRO + "".join(f"In {year} the route was made longer again. " for year in range(1990, 2015)),
     "Good tours:\n" + "".join(f"{number}. {INTRO}See the tower.\n" for number in (1, 2)) + "3. " + INTRO[:60],
+    "".join(f"{number}. **{head}**: {INTRO}\n" for number, head in enumerate(["Quay", "Tower", "Park", "Mill"], 1)),
     "这条路线很好。" + "我们可以去海边看看，" * 12,
     "ありがとうございます。" * 10,
     "Маршрут хороший. " + "Это очень важно. " * 9,
@@ -106,6 +107,9 @@ CHORUS = (
 NO_LOOPS = [
     INTRO,
     INTRO * 2,
+    "".join(
+        f"{number}. {day}day: open from nine to five\n" for number, day in enumerate(["Mon", "Tues", "Fri", "Sun"])
+    ),
     "No, no, no, no, no. That is the wrong key.",
     "Title\n" + "=" * 80 + "\nText.",
     "".join(f"Verse {verse} of the tale\n{CHORUS}" for verse in ("one", "two", "three", "four")) + CHORUS,
@@ -143,6 +147,12 @@ def test_leaked_markers():
         ),
         *("Here is a chat:\n\nUser: Hi\nAssistant: Hello", "User: Hi\nBot: Hello\nUser: Bye", "Host: db\nUser: admin"),
         "### Instructions\nBoil it.",
+        *(
+            "Q: Why?\nA: Rain.\n\nQ: When?\nA: Now.",
+            "Our FAQ may help.\n\nQ: Why?\nA: Rain.",
+            "Assistant: Hi\nAnn: Hello",
+        ),
+        "Take this example.\n\n### Input:\n3 4",
     ]
     leaky = [
         *("Done.</s>", "Done. [INST] More [/INST]", "<think>Hm.</think>Done.", "Done.<end_of_turn>", "Done.<｜User｜>"),
@@ -150,6 +160,7 @@ def test_leaked_markers():
         *("Done.assistant\n\nMore", "### Response:\nDone.", "Pack these:\n- Tent: big\n- Stove: small\n\nHuman: Why?"),
         *("Done.\n<human>: more", "Done.\n\n**User:** And then?", "Done.\n[USER]: more"),
         "Run the script again.\n\nUser: It failed",
+        *("It is Paris.\n\nQ: And of Spain?\nA: Madrid.", "Done.\n\n### Input:\nMore", "Assistant: It ships today."),
     ]
     assert wrong({"check": "leak"}, clean, leaky) == []
 
@@ -256,6 +267,11 @@ def test_the_language_of_another_text():
     rule = {"check": "language", "like": {"column": "prompt"}}
     found = verdicts(rule, ["Ihr Paket kommt morgen früh bei Ihnen an."] * 7, prompt=prompts)
     assert found == [True, False, False, None, None, None, False]
+
+
+def test_the_language_of_a_lone_word():
+    assert wrong({"check": "language", "value": "es"}, ["Sí.", "Gracias."], ["Yes.", "Oui."]) == []
+    assert wrong({"check": "language", "value": "en"}, ["Yes.", "OK"], ["Sí.", "Hola"]) == []
 
 
 def test_refusals_against_the_labels_of_xstest():
