@@ -55,7 +55,7 @@ def rule_lines(trial: Trial, columns: ChosenColumns, log_format: str) -> list[st
         of_form, of_values = _json_rules(documents, trial)
         rules += [rule | on_answers for rule in of_form]
         ideas += [rule | on_answers for rule in of_values]
-    elif columns.prompt:
+    elif columns.prompt and columns.prompt[1].has_words:  # a code has no language
         name, prompts = columns.prompt
         language = {"name": "same_language", "check": "language", "like": {"column": name}, "optional": True}
         applies = _answers_in_kind(trial.replies, prompts.values)

@@ -198,6 +198,12 @@ def test_the_language_is_checked_where_replies_keep_to_their_prompts(in_french, 
     assert (failed_rules()[0] == ["same_language"]) is is_drafted
 
 
+def test_no_language_is_taken_from_codes():
+    rows = [{"instruction": f"format:list_{n}", "reply": "The boat leaves at six in the morning."} for n in range(10)]
+    evalbatch.init(write_jsonl("log.jsonl", rows), out="suite.yaml")
+    assert "same_language" not in Path("suite.yaml").read_text()
+
+
 @pytest.mark.parametrize("name", ["ifeval/gpt4.jsonl", "tau_airline/trajectories.jsonl"])
 def test_a_draft_passes_a_strong_models_replies(name):
     evalbatch.init(public(name))
