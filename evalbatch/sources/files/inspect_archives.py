@@ -35,7 +35,8 @@ def refuse_unfinished(file: InputFile, status: Any, evaluation: Any, samples: in
     if not 0 < planned <= samples:
         held = f"{samples:,} of {planned:,} samples" if planned else "only some of its samples"
         raise InputError(
-            f"The evaluation in {file.label} did not finish: its status is '{status or 'started'}', and it holds {held}."
+            f"The evaluation in {file.label} did not finish: its status is '{status or 'started'}',"
+            f" and it holds {held}."
             " Finish it with `inspect eval-retry`, and score the new log in its place."
         )
 
