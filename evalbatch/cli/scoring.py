@@ -1,5 +1,6 @@
 """The commands that score, and that collect replies to score."""
 
+from contextlib import nullcontext
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,6 +9,7 @@ import typer
 
 import evalbatch
 from evalbatch.cli.app import AsJson, Force, NoMask, SuiteFile, app, group, note, progress_bar
+from evalbatch.cli.head_start import head_start
 from evalbatch.errors import EvalbatchError
 from evalbatch.words import plural
 
@@ -59,12 +61,13 @@ def run(
 
     Every night: evalbatch run suite.yaml logs/ --each day --out runs
     """
-    from evalbatch.cli.scored import Output
-
-    output = Output(junit, as_json, mask=not no_mask)
     if each and as_of:
         raise EvalbatchError("With --each, a run's time is its folder's. Leave out --as-of.")
-    with progress_bar() as progress:
+    # A night's job often has nothing to score, and a cluster has workers of its own.
+    with nullcontext() if each or scheduler else head_start(suite, inputs), progress_bar() as progress:
+        from evalbatch.cli.scored import Output
+
+        output = Output(junit, as_json, mask=not no_mask)
         options: dict[str, Any] = {"out": out, "force": force, "baseline": baseline, "scheduler": scheduler}
         if each:
             days = evalbatch.run_each(suite, inputs, each=each, on_day=output.day, progress=progress, **options)

@@ -22,6 +22,7 @@ from evalbatch.logs.parsed import NotUnderstood, as_dict, as_list, as_number, as
 from evalbatch.logs.usage import add_usage
 
 Body = dict[str, Any]
+Count = Annotated[int, Meta(ge=0, lt=10**15)]
 
 
 class _Choice(Struct, gc=False):
@@ -29,21 +30,40 @@ class _Choice(Struct, gc=False):
     finish_reason: str
 
 
+class _Details(Struct, gc=False):
+    cached_tokens: Count | None = None
+    reasoning_tokens: Count | None = None
+
+
+class _Usage(Struct, gc=False, forbid_unknown_fields=True):
+    prompt_tokens: Count
+    completion_tokens: Count
+    total_tokens: Count | None = None
+    prompt_tokens_details: _Details | None = None
+    completion_tokens_details: _Details | None = None
+
+
 class ChatBody(Struct, gc=False):
     """The commonest body, for a format to decode straight into."""
 
     choices: Annotated[list[_Choice], Meta(min_length=1)]
-    usage: dict[str, Any] | None = None
+    usage: _Usage
     model: str | None = None
-    created: int | None = None
+    created: Annotated[int, Meta(ge=0, lt=10**11)] | None = None
     error: None = None
 
 
 def read_chat_body(body: ChatBody) -> Entry:
-    choice = body.choices[0]
-    entry = Entry(common_turns([choice.message]), "call", choice.finish_reason, None, None, body.model)
-    entry.start = as_time(body.created)
-    add_usage(entry, body.usage)
+    choice, usage, start = body.choices[0], body.usage, body.created and body.created * 1_000_000
+    given, wrote = usage.prompt_tokens, usage.completion_tokens
+    if usage.total_tokens is not None and usage.total_tokens != given + wrote:
+        raise NotUnderstood("the usage is not a common one")
+    entry = Entry(common_turns([choice.message]), "call", choice.finish_reason, None, None, body.model, start)
+    entry.input_tokens, entry.output_tokens = given, wrote
+    if usage.prompt_tokens_details:
+        entry.cached_tokens = usage.prompt_tokens_details.cached_tokens
+    if usage.completion_tokens_details:
+        entry.reasoning_tokens = usage.completion_tokens_details.reasoning_tokens
     return entry
 
 

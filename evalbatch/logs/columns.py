@@ -1,15 +1,25 @@
 """Entries to Polars columns, once for a batch."""
 
 from collections.abc import Iterable, Sequence
-from itertools import chain
+from itertools import chain, groupby
+from operator import attrgetter
 from typing import Any
 
 import polars as pl
 import pyarrow
-from msgspec.structs import astuple
 
 from evalbatch.logs.conversation import request_turns
-from evalbatch.logs.entry import TOKENS, Entry, Source, Turn, calls_in, link_results, outcome_and_reply, reply_place
+from evalbatch.logs.entry import (
+    TOKENS,
+    Entry,
+    Source,
+    ToolCall,
+    Turn,
+    calls_in,
+    link_results,
+    outcome_and_reply,
+    reply_place,
+)
 from evalbatch.logs.log_format import Wanted
 from evalbatch.logs.parsed import as_text, unquoted
 from evalbatch.sources.files.pieces import ORIGIN
@@ -20,8 +30,8 @@ from evalbatch.values.series import masked, nulls, repeated
 from evalbatch.values.top_level import Selection
 
 _TIME = pl.Datetime("us", "UTC")
-# The fields of an entry that hold most of its size, and become columns at once.
-_LARGE = ("answer", "request", "conversation", "own")
+_COMMON = ("id", "trace_id", "model", "finish_reason", "start", "end", "latency_ms", "day", *TOKENS, "source", "line")
+_RARE = ("problem", "raw", "tools", "group", "model_calls", "unknown")
 
 
 class EntryColumns:
@@ -29,7 +39,7 @@ class EntryColumns:
 
     def __init__(self, wanted: Wanted) -> None:
         self.wanted, self.height = wanted, 0
-        self._fields: dict[str, list[tuple[Any, ...]]] = {name: [] for name in Entry.__struct_fields__}
+        self._fields: dict[str, list[Any]] = {name: [] for name in (*_COMMON, *_RARE)}
         self._outcomes: list[str] = []
         self._replies = [pl.Series(dtype=pl.String)]
         self._own: list[str] = []
@@ -43,19 +53,27 @@ class EntryColumns:
         outcomes, replies = zip(*map(outcome_and_reply, entries), strict=True)
         self._outcomes += outcomes
         self._replies.append(pl.Series(replies, dtype=pl.String))
-        fields = dict(zip(self._fields, zip(*map(astuple, entries), strict=True), strict=True))
-        for name, values in fields.items():
-            if name not in _LARGE:
-                self._fields[name].append(values)
-        if self._own or any(fields["own"]):
-            self._own += ["{}"] * (self.height - len(self._own)) + [exact.dump(own or {}) for own in fields["own"]]
+        # Spelled out, this takes half the time of a loop over the names.
+        common = [
+            (e.id, e.trace_id, e.model, e.finish_reason, e.start, e.end, e.latency_ms, e.day,
+             e.input_tokens, e.output_tokens, e.cached_tokens, e.reasoning_tokens, e.source, e.line)
+            for e in entries
+        ]  # fmt: skip
+        for name, values in zip(_COMMON, zip(*common, strict=True), strict=True):
+            self._fields[name] += values
+        has_rare = self.wanted.group_by or self.wanted.tools or "unreadable" in outcomes
+        for name in _RARE:
+            self._fields[name] += map(attrgetter(name), entries) if has_rare else [None] * len(entries)
+        own = [entry.own for entry in entries]
+        if self._own or any(own):
+            self._own += ["{}"] * (self.height - len(self._own)) + [exact.dump(each or {}) for each in own]
         self.height += len(entries)
-        answers = fields["answer"]
+        answers = [entry.answer for entry in entries]
         if self.wanted.requests:
             conversations = list(map(self._conversation, entries, outcomes))
             self._turns.add(conversations)
             is_whole = self._is_whole[-len(entries) :]
-            answers = tuple(None if whole else answer for answer, whole in zip(answers, is_whole, strict=True))
+            answers = [None if whole else answer for answer, whole in zip(answers, is_whole, strict=True)]
         self._calls.add_answers(answers)
 
     def _conversation(self, entry: Entry, outcome: str) -> list[Turn] | None:
@@ -72,22 +90,19 @@ class EntryColumns:
         self._prompts.append(next(asked, None))
         return turns
 
-    def values(self, name: str) -> list[Any]:
-        return list(chain.from_iterable(self._fields[name]))
-
     def column(self, name: str, dtype: Any = pl.String) -> pl.Series:
-        if all(part[0] is None and part.count(None) == len(part) for part in self._fields[name]):
+        values = self._fields[name]
+        if not values or (values[0] is None and values.count(None) == len(values)):
             return nulls(self.height, dtype)
         try:
-            return pl.Series(self.values(name), dtype=dtype)
+            return pl.Series(values, dtype=dtype)
         except TypeError:  # an id or a model may be any JSON value
-            whole = (int(each) if type(each) is float and each.is_integer() else each for each in self.values(name))
+            whole = (int(each) if type(each) is float and each.is_integer() else each for each in values)
             return pl.Series(map(as_text, whole), dtype=dtype)
 
     def sources(self) -> list[Source]:
         """Those of the entries, each once."""
-        parts = (part[:1] if part.count(part[0]) == len(part) else part for part in self._fields["source"])
-        return list({source.label: source for part in parts for source in part}.values())
+        return list({source.label: source for source, _ in groupby(self._fields["source"])}.values())
 
     def standard(self) -> tuple[pl.DataFrame, dict[str, pl.Series]]:
         """Where each row comes from, and the columns that every format gives."""
@@ -95,7 +110,7 @@ class EntryColumns:
         if len(sources := self.sources()) == 1:
             files = repeated(sources[0].label, self.height)
         else:
-            files = pl.Series([source.label for source in self.values("source")], dtype=pl.String)
+            files = pl.Series([source.label for source in self._fields["source"]], dtype=pl.String)
         faults = [masked(column(name), outcome == "unreadable") for name in ("problem", "raw")]
         origin = pl.DataFrame(dict(zip(ORIGIN, [files, column("line", pl.Int64), *faults], strict=True)))
         start, end = column("start", pl.Int64), column("end", pl.Int64)
@@ -116,7 +131,7 @@ class EntryColumns:
         if self.wanted.group_by:
             columns["model_calls"] = column("model_calls", pl.Int64)
         if self.wanted.tools:
-            columns["tools"] = Values.from_python(unquoted(tools) or None for tools in self.values("tools")).pack()
+            columns["tools"] = Values.from_python(unquoted(tools) or None for tools in self._fields["tools"]).pack()
         return origin, columns
 
     def _conversation_columns(self) -> dict[str, pl.Series]:
@@ -128,7 +143,7 @@ class EntryColumns:
         if not all(self._is_whole):
             calls = calls.zip_with(pl.Series(self._is_whole), of_answers) if any(self._is_whole) else of_answers
         columns = {"messages": messages, "tool_calls": calls}
-        if any(unknown := self.values("unknown")):
+        if any(unknown := self._fields["unknown"]):
             columns = {
                 name: masked(columns[name], pl.Series([name not in each for each in unknown])) for name in columns
             }
@@ -140,7 +155,7 @@ class EntryColumns:
             return {}
         columns = object_columns(origin, pl.Series(self._own), selection).columns
         if any(source.has_cells for source in self.sources()):
-            has_cells = pl.Series([source.has_cells for source in self.values("source")])
+            has_cells = pl.Series([source.has_cells for source in self._fields["source"]])
             for name in [name for name, series in columns.items() if series.dtype == PACKED]:
                 values = Values.of(columns[name])
                 rows = (has_cells & values.is_kind(Kind.STRING)).arg_true()
@@ -160,10 +175,7 @@ class _Calls:
         self._results: list[str | None] = []
 
     def add_answers(self, answers: Sequence[list[Turn] | None]) -> None:
-        for answer in answers:
-            if answer and len(answer) > 1:
-                link_results(answer)
-        self.add([calls_in(each) if each and (len(each) > 1 or each[0].tool_calls) else None for each in answers])
+        self.add([each and (_linked_calls(each) if len(each) > 1 or each[0].tool_calls else None) for each in answers])
 
     def add(self, lists: Sequence[Any]) -> None:
         self._counts += [len(calls) if calls else 0 for calls in lists]
@@ -181,6 +193,11 @@ class _Calls:
             failed |= pl.Series(self._results, dtype=pl.String).str.contains(self._tool_error).fill_null(False)
         texts = [pl.Series("name", self._names, pl.String), pl.Series("arguments", self._arguments, pl.String)]
         return pl.DataFrame([*texts, failed]).to_struct(), _bounds(pl.Series(self._counts, dtype=pl.Int64))
+
+
+def _linked_calls(answer: list[Turn]) -> list[ToolCall]:
+    link_results(answer)
+    return calls_in(answer)
 
 
 class _Turns:

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
@@ -11,7 +11,7 @@ from evalbatch.values import exact
 from evalbatch.values.paths import Path, parse_path
 
 _decode = msgspec.json.Decoder().decode
-_EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _EPOCH_WITHOUT_ZONE = _EPOCH.replace(tzinfo=None)
 _EPOCH_TEXT = re.compile(r"[0-9]+\.[0-9]+(?:[eE]\+?[0-9]+)?").fullmatch
 
@@ -67,7 +67,8 @@ def as_time(value: Any) -> int | None:
         try:
             if not value.isdecimal():
                 moment = datetime.fromisoformat(value[:-4] if value[-1] == "C" else value)  # as in "... UTC"
-                return (moment - (_EPOCH if moment.tzinfo else _EPOCH_WITHOUT_ZONE)) // _MICROSECOND
+                since = moment - (_EPOCH if moment.tzinfo else _EPOCH_WITHOUT_ZONE)
+                return (since.days * 86_400 + since.seconds) * 1_000_000 + since.microseconds
             value = int(value)
         except (ValueError, IndexError):
             return as_time(float(value)) if _EPOCH_TEXT(value) else None

@@ -44,9 +44,9 @@ class _Reader:
         self.entries: list[Entry] = []
         self.typed_key = _typed_key(log_format, wanted)
         self.decode_typed: Callable[[Any], Record] | None = None
-        self.list_key = (
-            wanted.messages or "messages" if log_format.name == "messages" else None
-        )  # for a bare transcript
+        # Where a line that is a bare list of turns is put.
+        self.list_key = wanted.messages or "messages" if log_format.name == "messages" else None
+        self.own_facts = _OWN_FACTS - {"trace_id"} if log_format.has_spans else _OWN_FACTS  # those read it themselves
         self.keys_seen: dict[str, None] = {}
         self.keeps_own = bool(wanted.every_key or wanted.keys or wanted.paths)
         self.wants_more = bool(self.keeps_own or wanted.requests or wanted.tools)
@@ -124,7 +124,7 @@ class _Reader:
         for entry in entries or [Entry(kind="other", own={})]:
             own = record if entry.own is None else entry.own
             entry.source, entry.line = source, line
-            if not _OWN_FACTS.isdisjoint(own):
+            if not self.own_facts.isdisjoint(own):
                 _add_own_facts(entry, own)
             if self.wants_more:
                 self.keep_what_is_wanted(entry, own, record)

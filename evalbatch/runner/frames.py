@@ -121,7 +121,7 @@ class _FrameScoring:
 
     def plan(self) -> pl.LazyFrame:
         # Some logs tell of one call in several records, which the engine's small batches would part.
-        streamable = not self.scorer.suite.input.has_spans
+        streamable = not self.scorer.suite.input.joins_records
 
         def score_batch(batch: pl.DataFrame) -> pl.DataFrame:
             slices = batch.iter_slices(_BATCH_ROWS) if batch.height and streamable else [batch]

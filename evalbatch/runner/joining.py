@@ -1,12 +1,14 @@
 """Brings together the entries of a log that belong together, wherever in the input they lie.
 
-Each batch leaves its links: for every entry, hashes of its span, its parent and its group. If they show that some
-belong together across batches, the entries are set aside on disk, and scored in buckets that hold whole groups.
+Entries are read, joined and scored a few at a time, which is called a lot. Each batch leaves its links: for every
+entry, its lot and hashes of its span, its parent and its group. If those show that some belong together across lots,
+all entries are set aside on disk, and scored in buckets that hold whole groups.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import accumulate, groupby
+from itertools import chain, groupby, islice
+from operator import itemgetter
 from pathlib import Path
 
 import msgspec
@@ -14,7 +16,8 @@ import polars as pl
 
 from evalbatch.analysis.database.connection import Database
 from evalbatch.logs.entry import Entry
-from evalbatch.logs.grouping import MAX_NESTING, failed_group
+from evalbatch.logs.grouping import MAX_NESTING, as_rows, failed_group
+from evalbatch.logs.log_format import Wanted
 from evalbatch.logs.parsed import as_text
 from evalbatch.store.files import replacing
 from evalbatch.store.ledger import ENTRIES, LINKS
@@ -25,14 +28,17 @@ from evalbatch.values.duck import quote_text
 MAX_GROUP_BYTES = 128 * 2**20
 _TOO_LARGE = f"the conversation is larger than the limit of {MAX_GROUP_BYTES // 2**20} MiB"
 _ENTRY_BYTES = 500  # what an entry takes in memory beside its text
+_LOTS_TO_GUESS_FROM = 8
+_ENTRIES_IN_A_LOT = 200
 _PLAN = "buckets.parquet"
 
 _encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(Entry).decode
 
+_CALLS_WITH_CHILDREN = "select span, parent, 1 from links where parent in (select span from links where is_call)"
 # For each entry its `unit`: the outermost model call that it lies in, or else itself.
 _UNITS = f"""
     with recursive inside(span, top, depth) as (
-        select span, parent, 1 from links where parent in (select span from links where is_call)
+        {_CALLS_WITH_CHILDREN}
         union
         select links.span, top, depth + 1 from inside join links on links.parent = inside.span
         where depth < {MAX_NESTING}
@@ -50,22 +56,46 @@ class Bucket:
     weight: int
 
 
-def write_links(folder: Path, part: PartNumber, entries: Sequence[Entry], **more: pl.Series) -> None:
-    def hashed(texts: list[str | None]) -> pl.Series:
-        series = pl.Series(texts, dtype=pl.String)
-        return series.hash().set(series.is_null(), None)
+class Links:
+    """Of one batch."""
 
-    links = {
-        "place": pl.int_range(part.first_key, part.first_key + len(entries), eager=True),
-        "span": hashed([entry.span for entry in entries]),
-        "parent": hashed([entry.parent for entry in entries]),
-        "is_call": pl.Series([entry.kind in ("call", "end") for entry in entries], dtype=pl.Boolean),
-    }
-    if more:
-        links["group"] = hashed([entry.group for entry in entries])
-    # Hashes gain nothing from a dictionary or from compression.
-    with replacing(folder / LINKS / part.file_name, synced=False) as path:
-        pl.DataFrame(links | more).write_parquet(path, compression="uncompressed", statistics=False)
+    def __init__(self) -> None:
+        self._texts: dict[str, list[str | None]] = {"span": [], "parent": [], "group": []}
+        self._kinds: list[str] = []
+        self._lots: list[int] = []
+
+    def noting(self, lots: Iterable[list[Entry]]) -> Iterator[list[Entry]]:
+        for entries in lots:
+            self._lots += [len(self._kinds)] * len(entries)
+            self._kinds += [entry.kind for entry in entries]
+            self._texts["span"] += [entry.span for entry in entries]
+            self._texts["parent"] += [entry.parent for entry in entries]
+            self._texts["group"] += [entry.group for entry in entries]
+            yield entries
+
+    def write(self, folder: Path, part: PartNumber, **more: pl.Series) -> None:
+        kinds = pl.Series(self._kinds, dtype=pl.String)
+        links = pl.DataFrame(self._texts, dict.fromkeys(self._texts, pl.String)).select(
+            *(pl.when(pl.col(name).is_not_null()).then(pl.col(name).hash()) for name in self._texts),
+            place=pl.int_range(part.first_key, part.first_key + len(kinds)),
+            lot=pl.Series(self._lots, dtype=pl.Int64) + part.first_key,
+            is_call=kinds.is_in(["call", "end"]),
+            is_record=kinds != "damage",
+            **more,
+        )
+        # Hashes gain nothing from compression.
+        with replacing(folder / LINKS / part.file_name, synced=False) as path:
+            links.write_parquet(path, compression="uncompressed", statistics=False)
+
+
+def lie_apart(lots: Iterable[list[Entry]], wanted: Wanted) -> bool:
+    """Whether a log's start shows that it is no use to score it lot by lot. A wrong guess costs only time."""
+    entries = list(chain.from_iterable(islice(lots, _LOTS_TO_GUESS_FROM)))
+    lines = len({entry.line for entry in entries})
+    if wanted.group_by:
+        groups = {entry.group for entry in entries}
+        return lines == len(entries) or len({(entry.group, entry.line) for entry in entries}) > len(groups)
+    return lines == len(entries) and as_rows(entries, wanted).joined > 0
 
 
 def _with_links(folder: Path) -> Database:
@@ -75,18 +105,27 @@ def _with_links(folder: Path) -> Database:
     return database
 
 
-def any_joins_across_batches(folder: Path) -> bool:
-    """Whether a span repeats in another batch, or a model call has another inside it there."""
-    if len(list((folder / LINKS).glob("*.parquet"))) < 2:
+def any_joins_across_lots(folder: Path) -> bool:
+    """Whether a span or a group has entries in several lots, or a model call has another inside it elsewhere."""
+    if not any((folder / LINKS).glob("*.parquet")):
         return False
     with _with_links(folder) as database:
-        parted = f"""
-            select unit from ({_UNITS}) where span is not null group by unit
-            having min(place) >> 25 <> max(place) >> 25 and (count_if(is_call) > 1 or min(span) = max(span))"""
-        return bool(database.fetch(f"select exists({parted})").item())
+
+        def exists(rows: str) -> bool:
+            return bool(database.fetch(f"select exists({rows})").item())
+
+        parted = "having min(lot) <> max(lot)"
+        if any(
+            exists(f"select 1 from links where {key} is not null group by {key} {parted}")
+            for key in ('"group"', "span")
+        ):
+            return True
+        # The first query is quick, and settles it for most logs.
+        nested = f"select 1 from ({_UNITS}) group by unit {parted} and count_if(is_call) > 1"
+        return exists(_CALLS_WITH_CHILDREN) and exists(nested)
 
 
-def set_aside(folder: Path, part: PartNumber, entries: list[Entry]) -> None:
+def set_aside(folder: Path, part: PartNumber, lots: Iterable[list[Entry]]) -> None:
     def packed(entry: Entry) -> bytes:
         # As JSON text, since a record may hold numbers that MessagePack cannot.
         entry.id, entry.trace_id, entry.model = as_text(entry.id), as_text(entry.trace_id), as_text(entry.model)
@@ -94,11 +133,10 @@ def set_aside(folder: Path, part: PartNumber, entries: list[Entry]) -> None:
         entry.own = entry.own and exact.dump(entry.own)
         return _encode(entry)
 
-    with replacing(folder / ENTRIES / part.file_name, synced=False) as path, path.open("wb", 2**20) as file:
-        sizes = [file.write(packed(entry)) for entry in entries]
-    offsets = pl.Series(list(accumulate(sizes, initial=0))[:-1], dtype=pl.Int64)
-    is_record = pl.Series([entry.kind != "damage" for entry in entries], dtype=pl.Boolean)
-    write_links(folder, part, entries, offset=offsets, size=pl.Series(sizes, dtype=pl.Int64), is_record=is_record)
+    links = Links()
+    with replacing(folder / ENTRIES / part.file_name, synced=False) as path, path.open("wb", 2**18) as file:
+        sizes = pl.Series([file.write(packed(entry)) for lot in links.noting(lots) for entry in lot], dtype=pl.Int64)
+    links.write(folder, part, offset=sizes.cum_sum() - sizes, size=sizes)
 
 
 def plan_buckets(folder: Path, batch_bytes: int) -> list[Bucket]:
@@ -119,31 +157,46 @@ def plan_buckets(folder: Path, batch_bytes: int) -> list[Bucket]:
                     from members group by whole
                 ),
                 buckets as (
-                    select whole, too_large, (sum(weight) over (order by first) - weight) // {batch_bytes} as bucket
+                    select whole, first, too_large,
+                        (sum(weight) over (order by first) - weight) // {batch_bytes} as bucket
                     from wholes
                 )
-                select bucket::bigint as bucket, place, "offset", size, is_record,
-                    if(too_large, whole, null) as too_large
+                select bucket::bigint as bucket, place, "offset", size, is_record, first, too_large
                 from members join buckets using (whole) order by bucket, place
             ) to {plan}""")
         weights = database.fetch(f"select bucket, sum(size)::bigint from read_parquet({plan}) group by 1 order by 1")
     return [Bucket(folder, number, min(weight, batch_bytes)) for number, weight in weights.rows()]
 
 
-def read_bucket(bucket: Bucket) -> tuple[list[Entry], int]:
-    """Its entries in the input's order, and the number that were left on disk since their group is too large."""
+def read_bucket(bucket: Bucket) -> tuple[Iterator[list[Entry]], int]:
+    """Its entries in lots of whole groups, and the number that were left on disk since their group is too large."""
     plan = scan([bucket.folder / _PLAN]).filter(bucket=bucket.number).collect()
-    is_read = pl.col("too_large").is_null() | (pl.col("too_large").is_first_distinct())
-    entries = []
-    rows = plan.filter(is_read).select(pl.col("place") // 2**25, "offset", "size", "too_large").iter_rows()
-    for key, of_one_part in groupby(rows, lambda row: row[0]):
+    is_read = ~pl.col("too_large") | (pl.col("place") == pl.col("first"))
+    left_on_disk, plan = plan.filter(~is_read & pl.col("is_record")).height, plan.filter(is_read)
+    packed: list[bytes] = []
+    for key, rows in groupby(plan.select(pl.col("place") // 2**25, "offset", "size").iter_rows(), itemgetter(0)):
         with (bucket.folder / ENTRIES / PartNumber(*divmod(key, 2**19)).file_name).open("rb") as file:
-            for _, offset, size, too_large in of_one_part:
+            for _, offset, size in rows:
                 file.seek(offset)
-                entry = _decode(file.read(size))
-                entry.own = entry.own and exact.parse_or(entry.own, None)
-                if too_large is not None:
-                    entry = failed_group(entry, _TOO_LARGE)
-                    entry.id, entry.group = entry.group, None
-                entries.append(entry)
-    return entries, plan.filter(~is_read)["is_record"].sum()  # type: ignore[return-value]
+                packed.append(file.read(size))
+
+    def lots() -> Iterator[list[Entry]]:
+        lot: list[Entry] = []
+        by_group = (
+            plan.with_row_index()
+            .sort("first", "place")
+            .select("index", "too_large", pl.col("place") == pl.col("first"))
+        )
+        for index, too_large, begins_a_group in by_group.iter_rows():
+            if begins_a_group and len(lot) >= _ENTRIES_IN_A_LOT:
+                yield lot
+                lot = []
+            entry, packed[index] = _decode(packed[index]), b""
+            entry.own = entry.own and exact.parse_or(entry.own, None)
+            if too_large:
+                entry = failed_group(entry, _TOO_LARGE)
+                entry.id, entry.group = entry.group, None
+            lot.append(entry)
+        yield lot
+
+    return lots(), left_on_disk

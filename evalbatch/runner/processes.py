@@ -21,6 +21,8 @@ from evalbatch.errors import UnfinishedError
 
 log = logging.getLogger("evalbatch")
 
+# A smaller input is scored in about the time that a process takes to start.
+LARGE_BYTES = 48 * 2**20
 # Ctrl-C comes to every process of the terminal, and the parent alone acts on it.
 _START = (
     "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN); from evalbatch.runner.processes import serve; serve()"
@@ -37,6 +39,8 @@ def tune_this_process() -> None:
     os.environ.setdefault("_RJEM_MALLOC_CONF", f"oversize_threshold:0,dirty_decay_ms:4000,narenas:{arenas}")
     # Arrow then reuses the memory that DuckDB frees, and keeps no pool of its own: 7%, and 80 MiB.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    # Where NumPy is installed PyArrow imports it, and its threads then spin for a tenth of a second.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "1")
 
 
 class WorkerProcess:

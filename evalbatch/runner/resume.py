@@ -7,28 +7,34 @@ from itertools import compress
 
 from evalbatch.arguments import Progress
 from evalbatch.errors import UnfinishedError
-from evalbatch.runner.joining import any_joins_across_batches, plan_buckets
+from evalbatch.runner.joining import any_joins_across_lots, lie_apart, plan_buckets
 from evalbatch.runner.threads import in_threads
 from evalbatch.runner.workers import Job, Task, Workers
+from evalbatch.scoring.log_records import wanted_by
+from evalbatch.scoring.records import holds_a_log, lots_of
 from evalbatch.scoring.scorer import Scorer
+from evalbatch.sources.files.slices import Slice, read_task
 from evalbatch.store.ledger import Ledger
 from evalbatch.store.parts import PartNumber
+from evalbatch.suite import Suite
+from evalbatch.suite.files import header_names
 
 log = logging.getLogger("evalbatch")
 
 _TRIES = 2
+_START_BYTES = 2**20
 
 
 def score_all(
-    job: Job, scorer: Scorer, tasks: Sequence[Task], workers: Workers, progress: Progress | None
+    job: Job, scorer: Scorer, tasks: list[list[Slice]], workers: Workers, progress: Progress | None
 ) -> list[PartNumber]:
     """Gives the parts, which between them hold every record of the tasks."""
-    ledger, source = job.ledger, scorer.suite.input
+    ledger, suite = job.ledger, scorer.suite
     aside = Ledger(ledger.folder / "aside", f"{ledger.fingerprint} aside")
-    # Most logs have nothing to join across batches, and are scored as they are read.
-    if not source.group_by and not (source.has_spans and aside.sealed_parts()):
+    # Most logs have nothing to join across lots, and are scored as they are read.
+    if not (suite.input.joins_records and tasks and (aside.sealed_parts() or _starts_apart(tasks[0], job, suite))):
         parts = _complete(job, scorer, tasks, workers, progress)
-        if not any_joins_across_batches(ledger.folder):
+        if not any_joins_across_lots(ledger.folder):
             return parts
     aside.folder.mkdir(exist_ok=True)
     if not _complete(replace(job, ledger=aside, sets_aside=True), scorer, tasks, workers, progress):
@@ -37,6 +43,11 @@ def score_all(
     buckets = plan_buckets(aside.folder, job.batch_bytes * 3 // 4)
     of_buckets = replace(job, ledger=Ledger(ledger.folder, f"{ledger.fingerprint} buckets"))
     return _complete(of_buckets, scorer, buckets, workers, progress)
+
+
+def _starts_apart(task: list[Slice], job: Job, suite: Suite) -> bool:
+    start = next(read_task(task, min(job.batch_bytes, _START_BYTES), header_names(suite)), None)
+    return bool(start and holds_a_log(start, suite) and lie_apart(lots_of(start, suite), wanted_by(suite)))
 
 
 def _complete(

@@ -17,7 +17,7 @@ import polars as pl
 
 from evalbatch.arguments import Progress
 from evalbatch.checks.base.check import is_installed
-from evalbatch.runner.processes import WorkerProcess, worker_processes
+from evalbatch.runner.processes import LARGE_BYTES, WorkerProcess, worker_processes
 from evalbatch.runner.workers import Batch, Job, Task, score_batch, score_task, unscored_batches, weight_of
 from evalbatch.scoring.scorer import Scorer
 from evalbatch.sources.files.input_file import InputFile
@@ -27,8 +27,6 @@ from evalbatch.suite import Suite
 
 log = logging.getLogger("evalbatch")
 
-# A smaller input is scored in about the time that a process takes to start.
-LARGE_BYTES = 48 * 2**20
 _UNPACKED = 5
 # Each process holds all the expectations.
 _MOST_EXPECTED_BYTES = 100 * 2**20

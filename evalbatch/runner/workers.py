@@ -10,9 +10,9 @@ import polars as pl
 
 from evalbatch.arguments import Progress
 from evalbatch.errors import EvalbatchError, UnfinishedError, first_line
-from evalbatch.runner.joining import Bucket, read_bucket, set_aside, write_links
+from evalbatch.runner.joining import Bucket, Links, read_bucket, set_aside
 from evalbatch.runner.kept import needed_for_figures
-from evalbatch.scoring.records import Records, holds_a_log, log_records, to_entries, to_records
+from evalbatch.scoring.records import Records, holds_a_log, log_records, lots_of, to_records
 from evalbatch.scoring.scorer import Scorer
 from evalbatch.sources.files.pieces import Piece
 from evalbatch.sources.files.slices import Slice, read_task
@@ -65,7 +65,7 @@ def score_batch(job: Job, scorer: Scorer | None, part: PartNumber, batch: Batch)
     scorer = scorer or _own_scorer(job)
     work, suite = job.ledger.folder, scorer.suite
     if job.sets_aside and isinstance(batch, list):
-        set_aside(work, part, to_entries(batch, suite))
+        set_aside(work, part, lots_of(batch, suite))
     else:
         records = _records(batch, suite, work, part)
         with failures_writer(work, part) as sink:
@@ -79,13 +79,13 @@ def score_batch(job: Job, scorer: Scorer | None, part: PartNumber, batch: Batch)
 
 def _records(batch: Batch, suite: Suite, work: Path, part: PartNumber) -> Records:
     if isinstance(batch, Bucket):
-        entries, left_on_disk = read_bucket(batch)
-        records = log_records([entries], suite)
+        lots, left_on_disk = read_bucket(batch)
+        records = log_records(lots, suite)
         return replace(records, joined=records.joined + left_on_disk)
-    if suite.input.has_spans and holds_a_log(batch, suite):
-        entries = to_entries(batch, suite)
-        write_links(work, part, entries)
-        records = log_records([entries], suite, batch)
+    if suite.input.joins_records and holds_a_log(batch, suite):
+        links = Links()
+        records = log_records(links.noting(lots_of(batch, suite)), suite, batch)
+        links.write(work, part)
     else:
         records = to_records(batch, suite)
     batch.clear()  # the raw bytes are no longer needed

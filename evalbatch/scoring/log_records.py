@@ -56,15 +56,15 @@ def wanted_by(suite: Suite) -> Wanted:
 
 
 def log_table(
-    lists: Iterable[list[Entry]], suite: Suite, selection: Selection | None, pieces: Sequence[Piece]
+    lots: Iterable[list[Entry]], suite: Suite, selection: Selection | None, pieces: Sequence[Piece]
 ) -> LogTable:
-    """Each list must hold all the entries that belong with any of its own. They were read from `pieces`, if given."""
+    """Each lot must hold all the entries that belong with any of its own. They were read from `pieces`, if given."""
     source, wanted, named = suite.input, wanted_by(suite), _named(suite)
     tables = [(piece.rows, piece.columns) for piece in pieces if isinstance(piece, Columns)]
     columns = EntryColumns(wanted)
     is_row: list[bool] = []
     joined = not_calls = 0
-    for entries in lists:
+    for entries in lots:
         rows = as_rows(entries, wanted)
         joined, not_calls = joined + rows.joined, not_calls + rows.not_calls
         is_row += [entry.kind not in NOT_ROWS for entry in entries] if tables else ()

@@ -50,9 +50,8 @@ class Records:
 def to_records(pieces: Sequence[Piece], suite: Suite) -> Records:
     if not holds_a_log(pieces, suite):
         return _table_records(to_table(pieces, _selection(suite)), suite)
-    if suite.input.has_spans or suite.input.group_by:
-        return log_records([to_entries(pieces, suite)], suite, pieces)
-    return log_records(_few_at_a_time(pieces, suite), suite, pieces)
+    lots = lots_of(pieces, suite)
+    return log_records([list(chain.from_iterable(lots))] if suite.input.joins_records else lots, suite, pieces)
 
 
 def holds_a_log(pieces: Sequence[Piece], suite: Suite) -> bool:
@@ -60,17 +59,14 @@ def holds_a_log(pieces: Sequence[Piece], suite: Suite) -> bool:
     return suite.input.log_format is not None and not (suite.generate and _is_generated(pieces[0]))
 
 
-def to_entries(pieces: Sequence[Piece], suite: Suite) -> list[Entry]:
-    return list(chain.from_iterable(_few_at_a_time(pieces, suite)))
-
-
-def _few_at_a_time(pieces: Sequence[Piece], suite: Suite) -> Iterator[list[Entry]]:
+def lots_of(pieces: Sequence[Piece], suite: Suite) -> Iterator[list[Entry]]:
+    """A log's entries, a few at a time."""
     assert suite.input.log_format
     return read_entries(pieces, suite.input.log_format, wanted_by(suite))
 
 
-def log_records(entries: Iterable[list[Entry]], suite: Suite, pieces: Sequence[Piece] = ()) -> Records:
-    log = log_table(entries, suite, _selection(suite), pieces)
+def log_records(lots: Iterable[list[Entry]], suite: Suite, pieces: Sequence[Piece] = ()) -> Records:
+    log = log_table(lots, suite, _selection(suite), pieces)
     records = _table_records(log.stored, suite, log.searched, log.groups)
     has_groups = log.groups is not None and log.groups.null_count() < len(log.groups)
     found = records.found + ([GROUPS_FOUND] if has_groups else [])

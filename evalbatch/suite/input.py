@@ -89,8 +89,9 @@ class Input(Options):
         return format_of_function(self.format, function) if function else FORMATS.get(self.format)
 
     @property
-    def has_spans(self) -> bool:
-        return bool(self.log_format and self.log_format.has_spans)
+    def joins_records(self) -> bool:
+        """Whether several records may make one row."""
+        return bool(self.group_by or (self.log_format and self.log_format.has_spans))
 
     @property
     def records_path(self) -> str | None:

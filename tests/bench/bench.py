@@ -66,7 +66,7 @@ def timed(command):
     job = psutil.Popen([sys.executable, *map(str, command)], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
     def watch():
-        while not ended.wait(0.05):
+        while not ended.wait(0.1):
             peaks.append(memory_of_family(job))
 
     threading.Thread(target=watch, daemon=True).start()

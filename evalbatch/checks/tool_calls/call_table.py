@@ -10,7 +10,7 @@ from evalbatch.values.column import Kind, Values
 from evalbatch.values.decode import elements
 from evalbatch.values.difference import canonical_json
 from evalbatch.values.paths import Path, descend
-from evalbatch.values.series import nulls
+from evalbatch.values.series import masked, nulls
 from evalbatch.values.turns import MESSAGES
 
 _ARGUMENTS = ("arguments", "args", "kwargs", "input", "parameters")
@@ -28,7 +28,8 @@ NO_TURN = pl.lit(None, pl.UInt32)  # of an expected call
 class CallTable:
     def __init__(self, calls: pl.DataFrame, entries: Values | None = None) -> None:
         # `at` is the place of the call's list among the lists, and `number` counts its calls from 1.
-        number = pl.int_range(1, pl.len() + 1).over("at")
+        place = pl.int_range(pl.len())  # as a window over `at` would give, in a fifth of the time
+        number = place + 1 - pl.when(AT.ne_missing(AT.shift())).then(place).forward_fill()
         failed = FAILED.fill_null(False) if "failed" in calls else pl.lit(False).alias("failed")
         self.frame = calls.select("at", "name", "arguments", failed, number=number)
         self._entries = entries or Values.missing(calls.height)
@@ -94,16 +95,17 @@ def turns_of(calls: pl.DataFrame, messages: pl.Series) -> pl.Series:
     """The turn of each call, from 1. Counting from the end also places the calls of a log's one model call."""
     if messages.dtype != MESSAGES:
         return nulls(calls.height, pl.UInt32)
-    turn = pl.element().struct
-    of_the_model = pl.when(turn["role"] != "user").then(turn["tool_calls"])
-    each_turn = messages.list.eval(of_the_model).to_frame("call").with_row_index("at")
-    each_turn = each_turn.with_columns(turn=pl.int_ranges(1, pl.col("call").list.len() + 1, dtype=pl.UInt32))
-    told = each_turn.explode("call", "turn").explode("call").drop_nulls("call").unnest("call")
-    place = [AT, NAME, (pl.len() - pl.int_range(pl.len())).over("at").alias("from_end")]
-    found = calls.select(place).join(
-        told.select(*place, "turn"), on=["at", "name", "from_end"], how="left", maintain_order="left"
-    )
-    return found["turn"]
+    lengths = messages.list.len().fill_null(0)
+    turns = messages.filter(lengths > 0).explode().struct.unnest()
+    # Every call of every conversation has a place, so the turn that holds a call is found by its running count.
+    calls_so_far = (turns["tool_calls"].list.len().fill_null(0) * (turns["role"] != "user")).cum_sum()
+    calls_before = pl.concat([pl.Series([0], dtype=calls_so_far.dtype), calls_so_far]).cast(pl.Int64)
+    ends, at = lengths.cum_sum(), calls["at"]
+    first_turn, after_last = (ends - lengths).gather(at), ends.gather(at)
+    from_end = at.unique_counts().gather(at.rle_id()) - calls["number"]
+    count = calls_before.gather(after_last) - from_end
+    turn = calls_before.search_sorted(count).cast(pl.Int64) - first_turn
+    return masked(turn, count > calls_before.gather(first_turn)).cast(pl.UInt32)
 
 
 def in_any_order(calls: pl.DataFrame, paths: list[Path]) -> pl.DataFrame:
