@@ -126,7 +126,7 @@ def test_folders_globs_and_files(store):
     store.put("day=2/_SUCCESS", b"done")
     run = evalbatch.run(SUITE, store.url, batch_bytes=20_000)
     by_day = run.sql("select day, count(*), max(source_line) from results group by 1 order by 1")
-    assert by_day.rows() == [("1", 1000, 1000), ("2", 1900, 1000)]
+    assert by_day.rows() == [(1, 1000, 1000), (2, 1900, 1000)]
     assert labels(store, "**/*.parquet") == ["day=2/c.parquet"]
     assert labels(store, "day=1/a.jsonl") == labels(store, "day=[!2]/") == ["day=1/a.jsonl"]
     with pytest.raises(evalbatch.InputError, match=f"No input file at {store.url}/day"):
@@ -213,7 +213,7 @@ def test_tables_on_s3(store):
         store.put(path.as_posix(), path.read_bytes())
     for pattern in ("", "table/day=1/*.parquet"):
         assert evalbatch.run(SUITE, f"{store.url}/{pattern}").sql("select reply, day from results").rows() == [
-            ("new", "1")
+            ("new", 1)
         ]
     store.put("ice/data/a.parquet", b"PAR1")
     store.put("ice/metadata/v1.metadata.json", b"{}")
