@@ -95,7 +95,7 @@ def run_each(
     suite, parent = load_suite(suite), address_of(RUNS if out is None else out)
     if parent.is_file() or is_run(parent):
         raise EvalbatchError(f"{parent} is a file or one run. With --each, give --out a folder for all the runs.")
-    with _one_job_at_a_time(parent), worker_processes(0):  # all days share their start
+    with _one_job_at_a_time(parent), worker_processes(0, for_many_runs=True):
         found = search_input(suite, inputs)
         files, strays = _files_by_day(found, each)
         job = _Job(suite, each, Neighbours(parent, suite, baseline), found.skipped, force, scheduler, progress)

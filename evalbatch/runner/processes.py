@@ -81,9 +81,11 @@ class WorkerProcess:
 
 
 @contextmanager
-def worker_processes(count: int) -> Iterator[list[WorkerProcess]]:
-    """They last until the outermost such block ends, so the runs of several days share one start."""
+def worker_processes(count: int, for_many_runs: bool = False) -> Iterator[list[WorkerProcess]]:
+    """They last until the outermost such block ends, or until they are dismissed."""
     is_outermost = not hasattr(_kept, "processes")
+    if is_outermost:
+        _kept.for_many_runs = for_many_runs
     processes: list[WorkerProcess] = vars(_kept).setdefault("processes", [])
     try:
         for process in [process for process in processes if not process.is_alive]:
@@ -95,6 +97,12 @@ def worker_processes(count: int) -> Iterator[list[WorkerProcess]]:
         if is_outermost:
             for process in vars(_kept).pop("processes"):
                 process.stop()
+
+
+def dismiss_workers() -> None:
+    """Leaves their memory to the rest of the run, unless another run will need them."""
+    while getattr(_kept, "processes", None) and not _kept.for_many_runs:
+        _kept.processes.pop().stop()
 
 
 def serve() -> None:

@@ -17,6 +17,7 @@ from evalbatch.runner.finish import finish
 from evalbatch.runner.input_faults import note_files_left_out
 from evalbatch.runner.kept import suite_for_scoring
 from evalbatch.runner.lowering import lower
+from evalbatch.runner.processes import dismiss_workers
 from evalbatch.runner.resume import score_all
 from evalbatch.runner.threads import local_workers
 from evalbatch.runner.workers import Job, Workers
@@ -94,6 +95,7 @@ def run(
 
         job = Job(scorer.suite.definition, suite.folder.resolve(), ledger, batch_bytes)
         parts = score_all(job, scorer, tasks, workers, progress)
+        dismiss_workers()
         grown = grown_files(files, hashes)
 
         draft = start_draft(ledger, parts)

@@ -49,7 +49,8 @@ def _processes_for(scorer: Scorer, files: list[InputFile]) -> int:
     checks = [check for rule in suite.rules for check, _ in rule.leaves()]
     size = sum(file.size * (1 if file.is_text and not file.compression else _UNPACKED) for file in files)
     expected = scorer.expectations.columns.values() if scorer.expectations else ()
-    is_worth_it = size > LARGE_BYTES and (suite.input.log_format or any(check.goes_row_by_row for check in checks))
+    is_parsed = suite.input.log_format or any(file.is_json for file in files)
+    is_worth_it = size > LARGE_BYTES and (is_parsed or any(check.goes_row_by_row for check in checks))
     # A notebook's function or class exists only here, and may well use what lies around it.
     can_travel = not suite.holds_functions and all(map(is_installed, checks)) and not hasattr(sys, "frozen")
     if (
