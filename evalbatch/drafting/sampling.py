@@ -16,10 +16,11 @@ from evalbatch.logs.formats import FORMATS, recognise_format
 from evalbatch.logs.parsed import dig
 from evalbatch.sources.files.input_file import InputFile
 from evalbatch.sources.files.json_cursor import end_of_value
+from evalbatch.sources.files.lines import few_at_a_time
 from evalbatch.sources.files.pandas_json import likely_orient
-from evalbatch.sources.files.pieces import Columns, Piece
+from evalbatch.sources.files.pieces import Columns, Lines, Piece
 from evalbatch.sources.files.slices import plan_tasks, read_task
-from evalbatch.sources.table import runs_of, to_table
+from evalbatch.sources.table import to_table
 from evalbatch.suite import Suite, load_suite
 from evalbatch.suite.files import header_names, input_files
 from evalbatch.values import exact
@@ -144,19 +145,21 @@ def _documents(suite: Suite, files: list[InputFile], patterns: list[str]) -> Doc
     records: list[Record] = []
     pieces = read_sample(suite, files, _SURVEYED_BYTES).pieces
     step = sum(piece.rows for piece in pieces) // SAMPLE_ROWS | 1  # odd, since rows often alternate
-    for run in runs_of(pieces):
-        origin = run.origin if isinstance(run, Columns) else run
-        rows = origin["problem"].is_null().arg_true().gather_every(step)
-        if isinstance(run, Columns):
-            columns = python_columns(run.columns, rows)
+    for piece in pieces:
+        if isinstance(piece, Columns):
+            columns = python_columns(piece.columns, piece.origin["problem"].is_null().arg_true().gather_every(step))
             records += [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-        else:
-            parsed = [exact.parse_or(text, None) for text in run["raw"].gather(rows)]
-            records += [each for each in parsed if isinstance(each, dict)]
-            records += [{"messages": each} for each in parsed if isinstance(each, list) and any(roles_in(each))]
+    lines = [line for piece in pieces if isinstance(piece, Lines) and not piece.problem for line in _lines_of(piece)]
+    parsed = [exact.parse_or(line, None) for line in lines[::step]]
+    records += [each for each in parsed if isinstance(each, dict)]
+    records += [{"messages": each} for each in parsed if isinstance(each, list) and any(roles_in(each))]
     if not records:
         raise InputError(f"No readable record in {', '.join(patterns)}: {_why_unreadable(largest, pieces, patterns)}")
     return Documents(records, largest, pieces, has_one_a_file=len(records) <= len(files))
+
+
+def _lines_of(piece: Lines) -> list[str]:
+    return [line.decode("utf-8-sig", "replace") for lines, _ in few_at_a_time(piece) for line in lines if line.strip()]
 
 
 def _why_unreadable(file: InputFile, pieces: list[Piece], patterns: list[str]) -> str:

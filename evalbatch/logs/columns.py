@@ -23,11 +23,9 @@ from evalbatch.logs.entry import (
 from evalbatch.logs.log_format import Wanted
 from evalbatch.logs.parsed import as_text, unquoted
 from evalbatch.sources.files.pieces import ORIGIN
-from evalbatch.sources.table import object_columns
-from evalbatch.values import exact
 from evalbatch.values.column import PACKED, Kind, Values
 from evalbatch.values.series import masked, nulls, repeated
-from evalbatch.values.top_level import Selection
+from evalbatch.values.top_level import Selection, TopLevel, is_all_text
 
 _TIME = pl.Datetime("us", "UTC")
 _COMMON = ("id", "trace_id", "model", "finish_reason", "start", "end", "latency_ms", "day", *TOKENS, "source", "line")
@@ -37,12 +35,12 @@ _RARE = ("problem", "raw", "tools", "group", "model_calls", "unknown")
 class EntryColumns:
     """Takes a batch's entries a few at a time, so that none need outlive its stay in the processor's cache."""
 
-    def __init__(self, wanted: Wanted) -> None:
+    def __init__(self, wanted: Wanted, selection: Selection | None) -> None:
         self.wanted, self.height = wanted, 0
         self._fields: dict[str, list[Any]] = {name: [] for name in (*_COMMON, *_RARE)}
         self._outcomes: list[str] = []
         self._replies = [pl.Series(dtype=pl.String)]
-        self._own: list[str] = []
+        self._own = TopLevel(selection)
         self._calls, self._turns = _Calls(wanted), _Turns(wanted)
         self._prompts: list[str | None] = []
         self._is_whole: list[bool] = []  # whether a row is a conversation, and not one model call
@@ -64,9 +62,8 @@ class EntryColumns:
         has_rare = self.wanted.group_by or self.wanted.tools or "unreadable" in outcomes
         for name in _RARE:
             self._fields[name] += map(attrgetter(name), entries) if has_rare else [None] * len(entries)
-        own = [entry.own for entry in entries]
-        if self._own or any(own):
-            self._own += ["{}"] * (self.height - len(self._own)) + [exact.dump(each or {}) for each in own]
+        if self.wanted.own_keys:
+            self._own.add([dict(entry.own or ()) for entry in entries])
         self.height += len(entries)
         answers = [entry.answer for entry in entries]
         if self.wanted.requests:
@@ -94,11 +91,9 @@ class EntryColumns:
         values = self._fields[name]
         if not values or (values[0] is None and values.count(None) == len(values)):
             return nulls(self.height, dtype)
-        try:
-            return pl.Series(values, dtype=dtype)
-        except TypeError:  # an id or a model may be any JSON value
-            whole = (int(each) if type(each) is float and each.is_integer() else each for each in values)
-            return pl.Series(map(as_text, whole), dtype=dtype)
+        if dtype == pl.String and not is_all_text(values):  # an id or a model may be any JSON value
+            values = [as_text(int(each) if type(each) is float and each.is_integer() else each) for each in values]
+        return pl.Series(values, dtype=dtype)
 
     def sources(self) -> list[Source]:
         """Those of the entries, each once."""
@@ -149,11 +144,9 @@ class EntryColumns:
             }
         return columns | {"prompt": pl.Series(self._prompts, dtype=pl.String), "last_role": last_roles}
 
-    def own(self, origin: pl.DataFrame, selection: Selection | None) -> dict[str, pl.Series]:
+    def own(self) -> dict[str, pl.Series]:
         """The keys that the reader kept of each record."""
-        if not self._own:
-            return {}
-        columns = object_columns(origin, pl.Series(self._own), selection).columns
+        columns = self._own.columns()
         if any(source.has_cells for source in self.sources()):
             has_cells = pl.Series([source.has_cells for source in self._fields["source"]])
             for name in [name for name, series in columns.items() if series.dtype == PACKED]:

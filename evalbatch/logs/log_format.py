@@ -25,6 +25,10 @@ class Wanted:
     roles: Roles = field(default_factory=dict)
     tool_error: str | None = None
 
+    @property
+    def own_keys(self) -> bool:
+        return bool(self.every_key or self.keys or self.paths)
+
 
 @dataclass(frozen=True)
 class LogFormat:

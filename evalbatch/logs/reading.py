@@ -1,11 +1,8 @@
 """Parses each record of a batch once, and gives it to its format."""
 
-import codecs
-import io
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
-from itertools import count
 from typing import Any, Required, TypedDict
 
 import msgspec
@@ -15,20 +12,16 @@ from evalbatch.logs.entry import TOKENS, Entry, Source
 from evalbatch.logs.log_format import LogFormat, Record, Wanted
 from evalbatch.logs.parsed import NotUnderstood, as_number, as_text, as_time, dig, pick, unquoted, value_at
 from evalbatch.logs.usage import as_count
-from evalbatch.sources.files.pieces import NOT_UTF8, Columns, Lines, Piece
+from evalbatch.sources.files.lines import as_rejected, few_at_a_time, parse_line
+from evalbatch.sources.files.pieces import Columns, Lines, Piece
 from evalbatch.values import exact
 from evalbatch.values.column import Kind, Values
 from evalbatch.values.paths import first_keys, parse_path
 
 # Where a body lacks one of these standard columns, the record's own key of that name gives it.
 _OWN_FACTS = frozenset({"model", "trace_id", "finish_reason", "latency_ms", "timestamp", "day", *TOKENS})
-# What is parsed becomes columns, and is freed, while it is still in the processor's cache. That halves the time.
-_BYTES_AT_A_TIME = 2**17
 _ROWS_AT_A_TIME = 200
 _MOST_KEYS = 64
-_BLANK = re.compile(r"[\s\x1a]*").fullmatch
-
-_decode = msgspec.json.Decoder().decode
 
 
 def read_entries(pieces: Sequence[Piece], log_format: LogFormat, wanted: Wanted) -> Iterator[list[Entry]]:
@@ -48,7 +41,7 @@ class _Reader:
         self.list_key = wanted.messages or "messages" if log_format.name == "messages" else None
         self.own_facts = _OWN_FACTS - {"trace_id"} if log_format.has_spans else _OWN_FACTS  # those read it themselves
         self.keys_seen: dict[str, None] = {}
-        self.keeps_own = bool(wanted.every_key or wanted.keys or wanted.paths)
+        self.keeps_own = wanted.own_keys
         self.wants_more = bool(self.keeps_own or wanted.requests or wanted.tools)
 
     def taken(self) -> list[Entry]:
@@ -57,12 +50,10 @@ class _Reader:
 
     def read_lines(self, piece: Lines) -> Iterator[list[Entry]]:
         source = Source(piece.file.label, piece.file.folder_columns, has_cells=False)
-        numbers = count(piece.numbers) if isinstance(piece.numbers, int) else iter(piece.numbers)
         read, wanted, add = self.format.read, self.wanted, self.add
-        stream = io.BytesIO(piece.data)
-        while lines := stream.readlines(_BYTES_AT_A_TIME):
+        for lines, numbers in few_at_a_time(piece):
             decode_typed, misses = None if piece.problem else self.decode_typed, 0
-            for line, number in zip(lines, numbers, strict=False):
+            for line, number in zip(lines, numbers, strict=True):
                 if decode_typed:
                     try:
                         # The typed decoder does not look into the text that it skips.
@@ -73,7 +64,7 @@ class _Reader:
                     else:
                         add(entries, record, source, number, line)
                         continue
-                parsed, problem = (None, piece.problem) if piece.problem else _parse(line, self.list_key)
+                parsed, problem = (None, piece.problem) if piece.problem else parse_line(line, self.list_key)
                 if parsed is not None or problem:
                     if self.typed_key in (parsed or ()):
                         self.keys_seen |= dict.fromkeys(parsed or ())
@@ -156,8 +147,7 @@ class _Reader:
         """Of an unreadable record, for the `rejects` view. One that is not even JSON may still show its group."""
         if entry.failed:
             entry.problem = None  # the call failed, and that is all there is to read
-        text = raw.decode(errors="backslashreplace").rstrip("\r\n") if isinstance(raw, bytes) else as_text(raw)
-        entry.raw = (text or "").removeprefix("\ufeff")
+        entry.raw = as_rejected(raw) if isinstance(raw, bytes) else as_text(raw) or ""
         if entry.problem and entry.group is None:
             for group in _groups_in(entry.raw, self.wanted.group_by):
                 self.entries.append(Entry(kind="damage", source=entry.source, line=entry.line, group=group))
@@ -188,26 +178,6 @@ def _decoder(key: str, kind: Any, others: tuple[str, ...], refuses_more: bool) -
     return lambda line: {
         name: each for name, each in zip(others, astuple(decode(line)), strict=True) if each is not msgspec.UNSET
     }
-
-
-def _parse(line: bytes, list_key: str | None) -> tuple[Record | None, str | None]:
-    """The record, or why the line is none. A blank line has neither."""
-    try:
-        record = _decode(line)
-    except (ValueError, RecursionError):
-        try:
-            # Files that were joined end to end have a byte order mark where each begins.
-            text = line.removeprefix(codecs.BOM_UTF8).decode().rstrip("\r\n")
-            if _BLANK(text):
-                return None, None
-            record = exact.parse(text)
-        except UnicodeDecodeError:
-            return None, NOT_UTF8
-        except exact.NotJson as error:
-            return None, f"the line is not JSON: {error}"
-    if list_key and type(record) is list:
-        return {list_key: record}, None
-    return (record, None) if type(record) is dict else (None, "the line is JSON, but not an object")
 
 
 def _as_python(values: Values, is_nested: bool) -> list[Any]:

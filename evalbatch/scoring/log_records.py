@@ -61,7 +61,7 @@ def log_table(
     """Each lot must hold all the entries that belong with any of its own. They were read from `pieces`, if given."""
     source, wanted, named = suite.input, wanted_by(suite), _named(suite)
     tables = [(piece.rows, piece.columns) for piece in pieces if isinstance(piece, Columns)]
-    columns = EntryColumns(wanted)
+    columns = EntryColumns(wanted, selection)
     is_row: list[bool] = []
     joined = not_calls = 0
     for entries in lots:
@@ -71,7 +71,7 @@ def log_table(
         for start in range(0, len(rows.entries), _ROWS_AT_A_TIME):
             columns.add(rows.entries[start : start + _ROWS_AT_A_TIME])
     origin, made = columns.standard()
-    own = columns.own(origin, selection)
+    own = columns.own()
     # Where each row of a file with columns is one entry, those columns keep their types.
     is_one_each = len(tables) == len(pieces) > 0 and sum(height for height, _ in tables) == len(is_row)
     if is_one_each and not (joined or source.group_by or source.format.function):

@@ -1,25 +1,26 @@
 """A batch of pieces as one table of top-level columns."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import polars as pl
 
 from evalbatch.errors import InputError
 from evalbatch.sources.files.finding import find_files
-from evalbatch.sources.files.lines import split_lines
-from evalbatch.sources.files.pieces import Columns, Lines, Piece, stack
+from evalbatch.sources.files.lines import as_rejected, decode, few_at_a_time, parse_line
+from evalbatch.sources.files.pieces import ORIGIN, Columns, Lines, Piece, stack
 from evalbatch.sources.files.slices import plan_tasks, read_task
+from evalbatch.values import exact
 from evalbatch.values.column import Kind, Values
-from evalbatch.values.decode import Decoded
 from evalbatch.values.paths import Found, parse_path, pluck
-from evalbatch.values.series import masked, patched
+from evalbatch.values.series import all_rows, nulls, patched
 from evalbatch.values.top_level import Selection, TopLevel
 
 _WHOLE_BATCH_BYTES = 8 * 2**20
+_FEWEST_AT_A_TIME = 200  # records, so that small files and long lines do not pay for each call of Polars
 
 
 class _InFolders(Protocol):
@@ -56,56 +57,67 @@ class Table:
         return found
 
 
-def runs_of(pieces: Sequence[Piece]) -> Iterator[pl.DataFrame | Columns]:
-    """In order: each run of line pieces as one frame from `split_lines`, and the other pieces as they are."""
+def to_table(pieces: Sequence[Piece], selection: Selection | None = None) -> Table:
+    tables = []
     for _, run in groupby(pieces, key=type):
         alike = list(run)
-        lines = [piece for piece in alike if isinstance(piece, Lines)]
-        yield from [split_lines(lines)] if lines else [piece for piece in alike if isinstance(piece, Columns)]
-
-
-def to_table(pieces: Sequence[Piece], selection: Selection | None = None) -> Table:
-    tables = [
-        Table(run.origin, run.columns) if isinstance(run, Columns) else _from_lines(run, selection)
-        for run in runs_of(pieces)
-    ]
-    table = concat_tables(tables)
+        tables += [Table(piece.origin, piece.columns) for piece in alike if isinstance(piece, Columns)]
+        if lines := [piece for piece in alike if isinstance(piece, Lines)]:
+            tables.append(_from_lines(lines, selection))
+    origin = pl.concat([table.origin for table in tables], rechunk=True)
+    table = Table(origin, stack([(table.height, table.columns) for table in tables]))
     return with_folder_columns(table, {piece.file for piece in pieces})
 
 
-def concat_tables(tables: Sequence[Table]) -> Table:
-    return Table(
-        pl.concat([table.origin for table in tables], rechunk=True),
-        stack([(table.height, table.columns) for table in tables]),
+def _from_lines(pieces: list[Lines], selection: Selection | None) -> Table:
+    members = TopLevel(selection)
+    numbers: list[int] = []
+    ends = []
+    rejects: dict[int, tuple[str, str]] = {}  # by row: the problem and the line
+    waiting: list[Any] = []
+    for piece in pieces:
+        for lines, own_numbers in few_at_a_time(piece):
+            if records := None if piece.problem else _all_objects(lines):
+                waiting += records
+                numbers += own_numbers
+            for line, number in () if records else zip(lines, own_numbers, strict=True):
+                record, problem = (None, piece.problem) if piece.problem else parse_line(line)
+                if problem:
+                    rejects[len(numbers)] = problem, as_rejected(line)
+                if problem or record is not None:
+                    waiting.append(record or {})
+                    numbers.append(number)
+            if len(waiting) >= _FEWEST_AT_A_TIME:
+                members.add(waiting)
+                waiting = []
+        ends.append(len(numbers))
+    members.add(waiting)
+    columns = members.columns()
+    for piece, first, end in zip(pieces, [0, *ends], ends, strict=False):
+        if deep := {numbers[row]: row for row in members.too_deep if first <= row < end}:
+            for lines, own_numbers in few_at_a_time(piece):
+                for line, number in zip(lines, own_numbers, strict=True):
+                    if number in deep:
+                        rejects[deep[number]] = f"the line is not JSON: {exact.TOO_DEEP}", as_rejected(line)
+
+    height, rows = len(numbers), pl.Series(sorted(rejects), dtype=pl.UInt32)
+    labels = pl.Series([piece.file.label for piece in pieces]).gather(
+        pl.Series(ends).search_sorted(all_rows(height), "right")
     )
-
-
-def object_columns(lines: pl.DataFrame, texts: pl.Series, selection: Selection | None) -> Table:
-    """The top-level keys of the texts, which stand for these lines. With no selection, each key is a column."""
-    decoded = Decoded(texts, None) if selection is None else TopLevel(texts, selection)
-    origin = lines.with_columns(problem=lines["problem"].fill_null(line_problems(decoded)))
-    if isinstance(decoded, TopLevel):
-        return Table(origin, decoded.columns())
-    return Table(origin, {key: values.pack() for (key,), values in decoded.members.items()})
-
-
-def _from_lines(lines: pl.DataFrame, selection: Selection | None) -> Table:
-    table = object_columns(lines, masked(lines["raw"], lines["problem"].is_null()), selection)
-    return Table(rejecting(table.origin, table.origin["problem"]), table.columns)
-
-
-def line_problems(decoded: Decoded) -> pl.Series:
-    rows = (~decoded.root.is_kind(Kind.OBJECT)).arg_true()
-    problems = ("the line is not JSON: " + decoded.problem.gather(rows)).fill_null(
-        "the line is JSON, but not an object"
+    problems, texts = (
+        patched(nulls(height, pl.String), rows, pl.Series([rejects[row][part] for row in rows], dtype=pl.String))
+        for part in (0, 1)
     )
-    return patched(decoded.problem, rows, problems)
+    return Table(pl.DataFrame([labels, pl.Series(numbers, dtype=pl.Int64), problems, texts], ORIGIN), columns)
 
 
-def rejecting(origin: pl.DataFrame, problems: pl.Series) -> pl.DataFrame:
-    """Adds problems to the origin, and drops the text of the records that have none."""
-    origin = origin.with_columns(problem=pl.coalesce("problem", pl.lit(problems)))
-    return origin.with_columns(raw=masked(origin["raw"], origin["problem"].is_not_null()))
+def _all_objects(lines: list[bytes]) -> list[Any] | None:
+    """None unless every line is a record, as in most blocks."""
+    try:
+        records = list(map(decode, lines))
+    except (ValueError, RecursionError):
+        return None
+    return records if set(map(type, records)) == {dict} else None
 
 
 def with_folder_columns(table: Table, files: Collection[_InFolders]) -> Table:

@@ -21,22 +21,19 @@ _SAMPLE_ROWS = 300
 _SAMPLE_CHARACTERS = 500_000
 # Below these counts of rows, parsing each is cheaper than learning a guard, or another one.
 _WORTH_A_GUARD = 200
-_WORTH_A_GUARD_IF_SHORT = 2_000  # saves 4% of the benchmark's `chats`, whose batches have few rows
+_WORTH_A_GUARD_IF_SHORT = 2_000
 _SHORT_BYTES = 500
 _WORTH_ANOTHER_GUARD = 5_000
 _MAX_GUARDS = 3
 
 
 class Decoded:
-    """The values at `wanted`, of which none is inside another, and why the texts that are not JSON are not.
+    """The values at `wanted`, of which none is inside another, and why the texts that are not JSON are not."""
 
-    `wanted=None` asks for every top-level key that any row has, and does not tell null from missing.
-    """
-
-    def __init__(self, texts: pl.Series, wanted: Collection[Keys] | None = ()) -> None:
+    def __init__(self, texts: pl.Series, wanted: Collection[Keys] = ()) -> None:
         height = len(texts)
         self.problem = nulls(height, pl.String)  # null for JSON, and where there is no text
-        self.members = {keys: Values.missing(height) for keys in wanted or ()}
+        self.members = {keys: Values.missing(height) for keys in wanted}
         self._texts, self._wanted = texts, wanted
         self._own_objects = repeated(False, height)  # objects that keep their own text
         self._parsed: tuple[pl.Series, list[Any]] = (all_rows(0), [])  # the other rows that the exact parser read
@@ -60,32 +57,20 @@ class Decoded:
             values = values.patched(others, Values.from_json(self._texts.gather(others).str.strip_chars(JSON_SPACE)))
         return values.patched(rows, Values.from_python(documents))
 
-    def _paths_in(self, documents: list[Any]) -> Collection[Keys]:
-        if self._wanted is not None:
-            return self._wanted
-        return [(key,) for key in {key: None for each in documents if type(each) is dict for key in each}]
-
     def _store(self, found: dict[Keys, Values]) -> None:
         for keys, values in found.items():
-            before = self.members[keys] if keys in self.members else Values.missing(len(self._texts))
-            self.members[keys] = before.patched(self._rows, values)
-
-    def _store_parsed(self, documents: list[Any]) -> None:
-        self._store({keys: Values.from_python(_at(documents, keys)) for keys in self._paths_in(documents)})
-
-    def _learnable(self, sample: list[Any]) -> list[Any]:
-        return sample
+            self.members[keys] = self.members[keys].patched(self._rows, values)
 
     def _leave(self, unsettled: pl.Series) -> None:
         self._rows, self._rest = self._rows.filter(unsettled), self._rest.filter(unsettled)
 
     def _settle_by_guard(self) -> int:
         """Returns how many rows the guard proved."""
-        sample = self._learnable(_sample(self._rest.drop_nulls()))
-        decoder = FastDecoder(sample, self._paths_in(sample))
+        sample = _sample(self._rest.drop_nulls())
+        decoder = FastDecoder(sample, self._wanted)
         proven = decoder.proves(self._rest)
         if proven.any():
-            self._store(decoder.decode(masked(self._rest, proven), tell_null=self._wanted is not None))
+            self._store(decoder.decode(masked(self._rest, proven)))
             if all(type(document) is dict for document in sample):
                 self._own_objects = patched(self._own_objects, self._rows, proven)
             self._leave(~proven)
@@ -104,7 +89,7 @@ class Decoded:
         self._leave(problems.is_null())
         if not documents:
             return
-        self._store_parsed(documents)
+        self._store({keys: Values.from_python(_at(documents, keys)) for keys in self._wanted})
         # An object keeps its own text, unless that has an escape which DuckDB would refuse.
         as_written = pl.Series([type(each) is dict for each in documents]) & ~self._rest.str.contains(r"\\u[dD]")
         self._own_objects = patched(self._own_objects, self._rows, as_written)
@@ -138,8 +123,7 @@ def _parse_each(texts: pl.Series) -> tuple[list[Any], pl.Series]:
 
 
 def _sample(texts: pl.Series) -> list[Any]:
-    # The first row leads, so that columns come in the order that a reader of the file expects.
-    spread = pl.concat([texts.head(1), texts.sample(min(len(texts), _SAMPLE_ROWS), seed=0)])
+    spread = texts.sample(min(len(texts), _SAMPLE_ROWS), seed=0)
     characters_before = spread.str.len_bytes().cum_sum().shift(2).fill_null(0)
     return _parse_each(spread.filter(characters_before < _SAMPLE_CHARACTERS))[0]
 

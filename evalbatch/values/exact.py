@@ -49,7 +49,7 @@ _decode_unusual = json.JSONDecoder(
 
 def parse(text: str) -> Any:
     """Parse RFC 8259 JSON. Half a surrogate pair, which no UTF-8 text can hold, becomes U+FFFD."""
-    if len(text) > MAX_DEPTH and text.count("[") + text.count("{") > MAX_DEPTH and _too_deep(text):
+    if len(text) > MAX_DEPTH and text.count("[") + text.count("{") > MAX_DEPTH and is_too_deep(text):
         raise NotJson(TOO_DEEP)
     try:
         return _decode(text)
@@ -87,7 +87,7 @@ def depths(text: str, start: int = 0) -> Iterator[tuple[int, int]]:
         yield match.end(), depth
 
 
-def _too_deep(text: str) -> bool:
+def is_too_deep(text: str) -> bool:
     return any(depth > MAX_DEPTH for _, depth in depths(text))
 
 

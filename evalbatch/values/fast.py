@@ -34,12 +34,12 @@ class FastDecoder:
             return repeated(False, len(texts))
         return texts.str.contains(self._guard).fill_null(False)
 
-    def decode(self, proven: pl.Series, tell_null: bool) -> dict[Keys, Values]:
-        """Every text must be proven, or null. Without `tell_null`, a JSON null comes out as missing."""
+    def decode(self, proven: pl.Series) -> dict[Keys, Values]:
+        """Every text must be proven, or null."""
         if not self._paths:
             return {}
         # DuckDB gives the same for null and for missing, so it is asked again about those rows.
-        nullable = [keys for keys in self._paths if tell_null and self._nodes[keys].may_be_null]
+        nullable = [keys for keys in self._paths if self._nodes[keys].may_be_null]
         columns = [_leaf(keys) for keys in self._paths] + [
             f"if({_leaf(keys)} is null, json_exists(text, {_json_path(keys)}), false)" for keys in nullable
         ]

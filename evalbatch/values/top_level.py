@@ -1,20 +1,18 @@
 """The top-level members of JSON records. Keys that few records have share one column, so they cost only their size."""
 
 from collections import Counter
-from collections.abc import Collection
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, groupby, islice
+from types import NoneType
 from typing import Any
 
 import msgspec
 import polars as pl
 import pyarrow
 
-from evalbatch.values import exact, guard
-from evalbatch.values.column import Values
-from evalbatch.values.decode import Decoded
-from evalbatch.values.fast import Keys
-from evalbatch.values.series import all_rows, filtered, nulls, patched
+from evalbatch.values import exact
+from evalbatch.values.column import Kind, Values
+from evalbatch.values.series import all_rows, nulls
 
 # The column that holds each record's rare members. It is spread into columns when a run finishes.
 RARE = "$rare"
@@ -23,13 +21,6 @@ MEMBERS = pl.List(pl.Struct({"key": pl.String, "kind": pl.UInt8, "text": pl.Stri
 # Up to this many keys each get a column. Past it, a column is for a key that this share of the records has.
 _FEW_KEYS = 64
 _COMMON = 0.2
-
-# An object of plain values, whose keys have no escapes, and whose numbers are spelled as a parser spells them.
-_NUMBER = r"-?(?:0|[1-9][0-9]*)(?:\.(?:0|[0-9]*[1-9]))?"
-_FLAT_MEMBER = rf'"[^"\\\x00-\x1f]*": ?(?:{guard.STRING}|{_NUMBER}|true|false|null)'
-_FLAT_OBJECT = rf"^\{{{_FLAT_MEMBER}(?:, ?{_FLAT_MEMBER})*\}}{guard.SPACE}$"
-_MEMBER = r""""[^"]*": ?(?:"(?:[^"\\]|\\.)*"|[^,}]+)"""
-_WORTH_CUTTING = 200  # rows
 
 _as_lines = msgspec.json.Encoder(enc_hook=lambda value: msgspec.Raw(exact.dump(value))).encode_lines
 
@@ -42,103 +33,103 @@ class Selection:
     others: bool
 
 
-class TopLevel(Decoded):
-    """Of `root`, only the kinds can be relied on."""
+class TopLevel:
+    """Takes parsed records a few at a time. With no selection, each key is a column."""
 
-    def __init__(self, texts: pl.Series, selection: Selection) -> None:
-        self._named, self._others = selection.named, selection.others
+    def __init__(self, selection: Selection | None) -> None:
+        self._selection, self.height = selection, 0
+        # For each key that has a column, its runs of rows: as text where all are text, and else as lines of JSON.
+        self._runs: dict[str, list[pl.Series | bytes]] = {}
         self._passed_over: dict[str, None] = {}
-        self._loose: list[pl.DataFrame] = []  # the members of the records that no guard proved
-        super().__init__(texts, None)
+        # The members of the other keys.
+        self._counts: list[int] = []
+        self._keys: list[pl.Series] = []
+        self._values: list[bytes] = []
+        self.too_deep: set[int] = set()  # the rows with a value that is nested past the limit
+
+    def add(self, records: list[dict[str, Any]]) -> None:
+        """It may empty them."""
+        others = set().union(*records) - self._runs.keys()
+        if others:
+            others -= self._give_columns(records, others)
+        keeps_others = bool(others and self._selection and self._selection.others)
+        for key, runs in self._runs.items():
+            values = [each.pop(key, None) for each in records] if keeps_others else [each.get(key) for each in records]
+            runs.append(pl.Series(values, dtype=pl.String) if is_all_text(values) else _as_lines(values))
+        if keeps_others:
+            self._counts += [0] * (self.height - len(self._counts)) + list(map(len, records))
+            self._keys.append(pl.Series(list(chain.from_iterable(records)), dtype=pl.String))
+            self._values.append(_as_lines(chain.from_iterable(map(dict.values, records))))
+        elif others and len(self._passed_over) < _FEW_KEYS:
+            self._passed_over |= dict.fromkeys(key for each in records for key in each if key in others)
+        self.height += len(records)
+
+    def _give_columns(self, records: list[dict[str, Any]], new: set[str]) -> set[str]:
+        """To those of the new keys that deserve one. A key that was rare stays so, since its earlier rows are."""
+        selection = self._selection
+        if selection is None or (selection.others and not self._keys and len(self._runs) + len(new) <= _FEW_KEYS):
+            chosen = new
+        elif selection.others and not self._keys:
+            counts = Counter(chain.from_iterable(records))
+            chosen = {key for key in new if key in selection.named or counts[key] >= max(2, len(records) * _COMMON)}
+        else:
+            chosen = new & selection.named
+        # In the order that a reader of the file expects.
+        for key in dict.fromkeys(chain.from_iterable(records)) if chosen else ():
+            if key in chosen:
+                self._runs[key] = [nulls(self.height, pl.String)] if self.height else []
+        return chosen
 
     def columns(self) -> dict[str, pl.Series]:
         """A few of the keys that were passed over are empty columns, so that a message can suggest them."""
-        rare = self._give_columns(pl.concat(self._loose)) if self._loose else None
-        columns = {key: values.pack() for (key,), values in self.members.items()}
-        columns |= {key: nulls(len(self._texts), pl.Null) for key in islice(self._passed_over, _FEW_KEYS)}
-        return columns if rare is None else columns | {RARE: rare}
+        columns = {key: self._column(runs).pack() for key, runs in self._runs.items()}
+        columns |= {key: nulls(self.height, pl.Null) for key in islice(self._passed_over, _FEW_KEYS)}
+        if not self._keys:
+            return columns
+        counts = pl.Series(self._counts + [0] * (self.height - len(self._counts)), dtype=pl.UInt32)
+        values = self._within_depth(
+            _from_lines(self._values), all_rows(self.height).repeat_by(counts).explode().drop_nulls()
+        )
+        items = pl.DataFrame({"key": pl.concat(self._keys, rechunk=True), **values.to_frame().to_dict()}).to_struct()
+        # Polars would group the members again, and these are in order already.
+        bounds = pl.concat([pl.Series([0]), counts.cast(pl.Int64).cum_sum()], rechunk=True)
+        lists = pyarrow.LargeListArray.from_arrays(bounds.to_arrow(), pyarrow.chunked_array(items).combine_chunks())
+        return columns | {RARE: pl.Series(lists)}
 
-    def _paths_in(self, documents: list[Any]) -> Collection[Keys]:
-        keys = dict.fromkeys(chain.from_iterable(each for each in documents if type(each) is dict))
-        return [(key,) for key in self._wanted_of(keys)]
+    def _column(self, runs: list[Any]) -> Values:
+        parts = [
+            _from_lines(list(alike)) if is_json else Values.all_of(Kind.STRING, pl.concat(alike, rechunk=True))
+            for is_json, alike in groupby(runs, lambda run: isinstance(run, bytes))
+        ]
+        values = Values.concat(parts)
+        return self._within_depth(Values(values.kind.rechunk(), values.text.rechunk()).without_nulls(), None)
 
-    def _wanted_of(self, keys: Collection[str]) -> list[str]:
-        if not self._others:
-            self._passed_over |= {key: None for key in keys if key not in self._named}
-        return [key for key in keys if self._others or key in self._named]
-
-    def _learnable(self, sample: list[Any]) -> list[Any]:
-        """A guard that lists rare keys proves no more rows, and makes a column of each."""
-        counts = Counter(chain.from_iterable(each for each in sample if type(each) is dict))
-        least = 2 if sum(count > 1 for count in counts.values()) <= _FEW_KEYS else len(sample) * _COMMON
-        common = {key for key, count in counts.items() if count >= least} | self._named
-        return [each for each in sample if type(each) is not dict or common.issuperset(each)]
-
-    def _settle_exactly(self) -> None:
-        """A flat object is cut into its members by a regex, whatever its keys, in half the time of parsing it."""
-        if len(self._rest) > _WORTH_CUTTING:
-            is_flat = self._rest.str.contains(_FLAT_OBJECT)
-            rows = self._rows.filter(is_flat)
-            self._loose.append(_cut_apart(self._rest.filter(is_flat), rows))
-            self._own_objects = patched(self._own_objects, self._rows, is_flat)
-            self._leave(~is_flat)
-        super()._settle_exactly()
-
-    def _store_parsed(self, documents: list[Any]) -> None:
-        objects = [each if type(each) is dict else {} for each in documents]
-        if not self._others:
-            return super()._store_parsed(documents)
-        lines = _as_lines(chain.from_iterable(map(dict.values, objects))).decode()
-        if not lines:
-            return None
-        members = {
-            "row": self._rows.repeat_by(pl.Series(map(len, objects), dtype=pl.UInt32)).explode().drop_nulls(),
-            "key": pl.Series(list(chain.from_iterable(objects)), dtype=pl.String),
-            "json": pl.Series([lines[:-1]]).str.split("\n").explode(),
-        }
-        return self._loose.append(pl.DataFrame(members))
-
-    def _give_columns(self, members: pl.DataFrame) -> pl.Series | None:
-        """Puts the members of common keys into their columns, and returns the `MEMBERS` that each row has left."""
-        height = len(self._texts)
-        members = members if members["row"].is_sorted() else members.sort("row", maintain_order=True)
-        counts = members.group_by("key", maintain_order=True).len()
-        has_column = pl.col("key").is_in([*self._named, *(key for (key,) in self.members)])
-        if not self._others:
-            keys = counts.filter(has_column)["key"].to_list()
-            self._wanted_of(counts["key"].head(_FEW_KEYS).to_list())
-        elif counts.filter(~has_column).height + len(self.members) <= _FEW_KEYS:
-            keys = counts["key"].to_list()
-        else:
-            keys = counts.filter(has_column | (pl.col("len") >= height * _COMMON))["key"].to_list()
-        is_common = members["key"].is_in(keys)
-        for (key,), some in filtered(members, is_common).partition_by("key", as_dict=True).items():
-            some = filtered(some, some["row"].ne_missing(some["row"].shift(-1)))  # the last of a repeated key wins
-            before = self.members.get((str(key),)) or Values.missing(height)
-            self.members[str(key),] = before.patched(some["row"], Values.from_json(some["json"]))
-        return None if not self._others or is_common.all() else _as_lists(filtered(members, ~is_common), height)
+    def _within_depth(self, values: Values, rows: pl.Series | None) -> Values:
+        """The parser takes deeper values than the engines do."""
+        places = (
+            values.is_kind(Kind.ARRAY, Kind.OBJECT) & (values.text.str.len_bytes() >= 2 * exact.MAX_DEPTH)
+        ).arg_true()
+        texts = values.text.gather(places).str
+        places = places.filter(
+            texts.count_matches("[", literal=True) + texts.count_matches("{", literal=True) >= exact.MAX_DEPTH
+        )
+        deep = [place for place in places if exact.is_too_deep(f"[{values.text[place]}]")]
+        self.too_deep |= {place if rows is None else rows[place] for place in deep}
+        if not deep:
+            return values
+        return values.patched(pl.Series(deep, dtype=pl.UInt32), Values.repeated(None, len(deep)))
 
 
-def _cut_apart(objects: pl.Series, rows: pl.Series) -> pl.DataFrame:
-    """The `row`, `key` and `json` of each member of these flat objects."""
-    members = pl.DataFrame({"row": rows, "member": objects.str.extract_all(_MEMBER)}).explode("member")
-    _, keys, rest = members["member"].str.splitn('"', 3).struct.unnest()
-    return pl.DataFrame({"row": members["row"], "key": keys, "json": rest.str.strip_chars_start(": ")})
+def is_all_text(values: list[Any]) -> bool:
+    return {str, NoneType}.issuperset(map(type, values))
 
 
-def _as_lists(members: pl.DataFrame, height: int) -> pl.Series:
-    """From a row for each member, in the order of `row`, to a list for each `row`."""
-    values = Values.from_json(members["json"])
-    items = pl.DataFrame({"key": members["key"], "kind": values.kind, "text": values.text}).to_struct()
-    starts = members["row"].search_sorted(all_rows(height + 1))
-    # Polars would group the members again, and these are in order already.
-    lists = pyarrow.LargeListArray.from_arrays(
-        starts.cast(pl.Int64).to_arrow(), pyarrow.chunked_array(items).combine_chunks()
-    )
-    return pl.Series(lists)
+def _from_lines(blocks: list[bytes]) -> Values:
+    # Polars takes text that starts like an archive for one.
+    return Values.from_json(pl.read_lines(b"\n" + b"".join(blocks)).to_series()[1:].rechunk())
 
 
 def as_rows(lists: pl.Series) -> pl.DataFrame:
-    """The other way round: `row`, `key`, `kind` and `text`."""
+    """A row for each of the `MEMBERS`: `row`, `key`, `kind` and `text`."""
     members = lists.to_frame("member").with_row_index("row").explode("member").unnest("member")
     return members.drop_nulls("key")

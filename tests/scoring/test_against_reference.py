@@ -243,7 +243,7 @@ def test_regular_replies_never_reach_python(monkeypatch):
     rules = [{"name": f"r{n}", "check": "json", "field": field} for n, field in enumerate(["s", "n", "o.n"] * 5)]
     pl.DataFrame({"reply": replies}).write_parquet("log.parquet")
     assert evalbatch.run({"rules": rules}, "log.parquet").summary().passed == 10_000
-    assert parsed == [decode._SAMPLE_ROWS + 1, 0]  # one sample, for all fifteen rules
+    assert parsed == [decode._SAMPLE_ROWS, 0]  # one sample, for all fifteen rules
 
 
 def test_every_order_of_a_few_keys_is_proven_and_no_repeated_key():

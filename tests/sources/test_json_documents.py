@@ -17,8 +17,9 @@ import evalbatch
 from evalbatch.sources.files import json_cursor, json_documents, jsonl_files
 from evalbatch.sources.files.finding import find_files
 from evalbatch.sources.files.json_records import array_paths
-from evalbatch.sources.files.lines import split_lines
+from evalbatch.sources.files.lines import few_at_a_time, parse_line
 from evalbatch.sources.files.slices import plan_tasks, read_task
+from evalbatch.sources.table import to_table
 from tests.helpers import one_rule
 
 A, B, C = ({"reply": text} for text in ("a", 'é "}],{\\', "c"))
@@ -34,12 +35,14 @@ def read(content, name="log.json", batch_bytes=2**20, **options):
         Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
     tasks = plan_tasks(find_files([name], Path(), **options), batch_bytes)
     found = []
-    for batch in (batch for task in tasks for batch in read_task(task, batch_bytes)):
-        for _, line, problem, raw in split_lines(batch).rows():
-            try:
-                found.append((line, problem or json.loads(raw)))
-            except ValueError:
-                found.append((line, raw))
+    for piece in (piece for task in tasks for batch in read_task(task, batch_bytes) for piece in batch):
+        for texts, numbers in few_at_a_time(piece):
+            for text, line in zip(texts, numbers, strict=True):
+                try:
+                    found.append((line, piece.problem or json.loads(text)))
+                except ValueError:
+                    if any(parse_line(text)):
+                        found.append((line, text.decode().rstrip("\r\n")))
     return found
 
 
@@ -195,9 +198,7 @@ def test_an_inspect_archive_packed_with_zstandard():
 def test_a_batch_has_at_most_so_many_rows(name, header, first):
     Path(name).write_text(header + "{}\n" * 999 + "{}")
     [task] = plan_tasks(find_files([name], Path()), 2**20)
-    origins = [
-        split_lines(batch) if not header else batch[0].origin for batch in read_task(task, 2**20, batch_rows=300)
-    ]
+    origins = [to_table(batch).origin for batch in read_task(task, 2**20, batch_rows=300)]
     assert [origin.height for origin in origins] == [250] * 4
     assert [line for origin in origins for line in origin["source_line"]] == list(range(first, first + 1000))
 

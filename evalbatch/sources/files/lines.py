@@ -1,64 +1,54 @@
-"""Splits blocks of JSON lines into a column of text, each line with its file and number."""
+"""Parses blocks of JSON lines, a few lines at a time."""
 
 import codecs
-from collections.abc import Sequence
+import io
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
 
-import polars as pl
+import msgspec
 
 from evalbatch.sources.files.pieces import NOT_UTF8, Lines
-from evalbatch.values.series import patched
+from evalbatch.values import exact
+
+# What is parsed becomes columns, and is freed, while it is still in the processor's cache. That halves the time.
+_BYTES_AT_A_TIME = 2**17
+_BLANK = re.compile(r"[\s\x1a]*").fullmatch
+
+decode = msgspec.json.Decoder().decode
 
 
-def split_lines(pieces: Sequence[Lines]) -> pl.DataFrame:
-    """The `ORIGIN` columns, with every line that is not blank in `raw`."""
-    blocks = [piece.data.removeprefix(codecs.BOM_UTF8) for piece in pieces]
-    if len(blocks) > 1:
-        blocks = [block if block.endswith(b"\n") or not block else block + b"\n" for block in blocks]
-    lines, not_utf8 = _decode_lines(b"".join(blocks))
-    counts = [block.count(b"\n") for block in blocks] if len(blocks) > 1 else [len(lines)]
-    frame = _origins(pieces, counts)
-    problem = frame["problem"]
-    frame = frame.with_columns(
-        problem=patched(problem, not_utf8, problem.gather(not_utf8).fill_null(NOT_UTF8)), raw=lines
-    )
-    if ((lines >= "{") & (lines < "|")).all():  # all start with a brace; ten times faster than `starts_with`
-        return frame
-    # Files that were joined end to end have a byte order mark where each begins.
-    return frame.with_columns(pl.col("raw").str.strip_prefix("\ufeff")).filter(pl.col("raw").str.contains(r"[^\s\x1a]"))
+def few_at_a_time(piece: Lines) -> Iterator[tuple[list[bytes], Sequence[int]]]:
+    """The lines, with their numbers."""
+    stream, done = io.BytesIO(piece.data), 0
+    while lines := stream.readlines(_BYTES_AT_A_TIME):
+        if isinstance(piece.numbers, int):
+            yield lines, range(piece.numbers + done, piece.numbers + done + len(lines))
+        else:
+            yield lines, piece.numbers[done : done + len(lines)]
+        done += len(lines)
 
 
-def _origins(pieces: Sequence[Lines], counts: list[int]) -> pl.DataFrame:
-    numbers = [
-        pl.Series(piece.numbers, dtype=pl.Int64)
-        if isinstance(piece.numbers, list)
-        else pl.int_range(piece.numbers, piece.numbers + count, eager=True)
-        for piece, count in zip(pieces, counts, strict=True)
-    ]
-    by_piece = pl.DataFrame(
-        {"source_file": [piece.file.label for piece in pieces], "problem": [piece.problem for piece in pieces]},
-        schema={"source_file": pl.String, "problem": pl.String},
-    )
-    owners = pl.select(pl.int_range(len(pieces), dtype=pl.UInt32).repeat_by(pl.Series(counts)).explode()).to_series()
-    return by_piece[owners].insert_column(1, pl.concat(numbers, rechunk=True).alias("source_line"))
-
-
-def _decode_lines(data: bytes) -> tuple[pl.Series, pl.Series]:
-    """The lines, and the places of those that are not UTF-8."""
-
-    def lines_of(utf8: bytes) -> pl.Series:
-        # Polars takes text that starts like an archive for one.
-        return pl.read_lines(utf8).to_series() if utf8[:1] == b"{" else pl.read_lines(b"\n" + utf8).to_series()[1:]
-
+def parse_line(line: bytes, list_key: str | None = None) -> tuple[dict[str, Any] | None, str | None]:
+    """The record, or why the line is none. A blank line has neither. A list is a record only under a `list_key`."""
     try:
-        return lines_of(data), pl.Series(dtype=pl.UInt32)
-    except pl.exceptions.PolarsError:
-        pass
-    raw, broken = data.split(b"\n"), []
-    for place, line in enumerate(raw):
-        if not line.isascii():
-            try:
-                line.decode()
-            except UnicodeDecodeError:
-                raw[place] = line.decode(errors="backslashreplace").encode()
-                broken.append(place)
-    return lines_of(b"\n".join(raw)), pl.Series(broken, dtype=pl.UInt32)
+        record = decode(line)
+    except (ValueError, RecursionError):
+        try:
+            # Files that were joined end to end have a byte order mark where each begins.
+            text = line.removeprefix(codecs.BOM_UTF8).decode().rstrip("\r\n")
+            if _BLANK(text):
+                return None, None
+            record = exact.parse(text)
+        except UnicodeDecodeError:
+            return None, NOT_UTF8
+        except exact.NotJson as error:
+            return None, f"the line is not JSON: {error}"
+    if list_key and type(record) is list:
+        return {list_key: record}, None
+    return (record, None) if type(record) is dict else (None, "the line is JSON, but not an object")
+
+
+def as_rejected(line: bytes) -> str:
+    """An unreadable line, as the `rejects` view shows it."""
+    return line.decode(errors="backslashreplace").rstrip("\r\n").removeprefix("\ufeff")
