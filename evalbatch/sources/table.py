@@ -77,6 +77,9 @@ def _from_lines(pieces: list[Lines], selection: Selection | None) -> Table:
     waiting: list[Any] = []
     for piece in pieces:
         for lines, own_numbers in few_at_a_time(piece):
+            if len(lines) >= _FEWEST_AT_A_TIME and not (waiting or piece.problem) and members.add_if_usual(lines):
+                numbers += own_numbers
+                continue
             if records := None if piece.problem else _all_objects(lines):
                 waiting += records
                 numbers += own_numbers

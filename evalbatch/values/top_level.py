@@ -1,7 +1,9 @@
 """The top-level members of JSON records. Keys that few records have share one column, so they cost only their size."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import chain, groupby, islice
 from types import NoneType
 from typing import Any
@@ -64,6 +66,20 @@ class TopLevel:
             self._passed_over |= dict.fromkeys(key for each in records for key in each if key in others)
         self.height += len(records)
 
+    def add_if_usual(self, lines: list[bytes]) -> bool:
+        """Only if each line is a record with no new key, and with text where the last ones had. It saves a third."""
+        if not 0 < len(self._runs) <= _FEW_KEYS:
+            return False
+        is_text = {key: not isinstance(runs[-1], bytes) for key, runs in self._runs.items()}
+        try:
+            rows = list(map(msgspec.structs.astuple, map(_decoder(*is_text.items()), lines)))
+        except (ValueError, RecursionError):
+            return False
+        for key, values in zip(self._runs, zip(*rows, strict=True), strict=True):
+            self._runs[key].append(pl.Series(values, dtype=pl.String) if is_text[key] else _as_lines(values))
+        self.height += len(lines)
+        return True
+
     def _give_columns(self, records: list[dict[str, Any]], new: set[str]) -> set[str]:
         """To those of the new keys that deserve one. A key that was rare stays so, since its earlier rows are."""
         selection = self._selection
@@ -118,6 +134,16 @@ class TopLevel:
         if not deep:
             return values
         return values.patched(pl.Series(deep, dtype=pl.UInt32), Values.repeated(None, len(deep)))
+
+
+@lru_cache(64)
+def _decoder(*keys: tuple[str, bool]) -> Callable[[bytes], Any]:
+    """Of records with at most those keys, each of which may be held to text."""
+    fields = [
+        (f"key{place}", str | None if is_text else Any, msgspec.field(name=key, default=None))
+        for place, (key, is_text) in enumerate(keys)
+    ]
+    return msgspec.json.Decoder(msgspec.defstruct("Record", fields, forbid_unknown_fields=True, gc=False)).decode
 
 
 def is_all_text(values: list[Any]) -> bool:

@@ -396,3 +396,24 @@ def test_stray_quotes_neither_invent_nor_swallow_records():
 )
 def test_other_layouts(name, content):
     assert rows(run_file(name, content), "id", "reply") == [("1", "a"), ("2", "b")]
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        (b'{"reply": 7, "n": "x"}', ("7", "x", "ok")),
+        (b'{"n": 2, "reply": "b", "reply": "c"}', ("c", "2", "ok")),
+        (b'{"reply": "b", "new \\" key": 1}', ("b", None, "ok")),
+        (b'{"reply": "b", "n": 123456789012345678901234567890}', ("b", "123456789012345678901234567890", "ok")),
+        (b'{"reply": "b", "n": "caf\xe9"}', (None, None, "unreadable")),
+        (b'{"reply": "b"}{"reply": "c"}', (None, None, "unreadable")),
+        (b"null", (None, None, "unreadable")),
+    ],
+    ids=range(7),
+)
+def test_an_odd_line_among_many_usual_ones(line, expected):
+    usual = b'{"reply": "a", "n": 1}\n' * 12_000
+    run = run_file("log.jsonl", usual + line + b"\n" + usual)
+    assert run.summary().rows == 24_001
+    odd = run.sql("select reply, n::text, outcome, source_line from results where reply is distinct from 'a'")
+    assert odd.rows() == [(*expected, 12_001)]
