@@ -102,8 +102,8 @@ def _cut(job: tuple[InputFile, int]) -> list[Slice]:
     is_large_json = file.size > size and file.is_json and not file.compression
     if not is_large_json or not json_documents.holds_lines(file):
         return [TextSlice(file, file.size * (_UNPACKED if file.compression else 1) + _FILE_BYTES)]
-    # Slices of one size, so that the workers finish together.
-    size = math.ceil(file.size / math.ceil(file.size / size))
+    # An even number of slices of one size, so that the workers finish together.
+    size = math.ceil(file.size / (2 * math.ceil(file.size / size / 2)))
     return [TextSlice(file, min(size, file.size - start), start, start + size) for start in range(0, file.size, size)]
 
 
