@@ -152,7 +152,7 @@ def is_all_text(values: list[Any]) -> bool:
 
 def _from_lines(blocks: list[bytes]) -> Values:
     # Polars takes text that starts like an archive for one.
-    return Values.from_json(pl.read_lines(b"\n" + b"".join(blocks)).to_series()[1:].rechunk())
+    return Values.from_json(pl.read_lines(b"".join([b"\n", *blocks])).to_series()[1:].rechunk())
 
 
 def as_rows(lists: pl.Series) -> pl.DataFrame:
