@@ -82,7 +82,7 @@ def checks_whole_replies(suite: Suite) -> bool:
 def whole_bodies(replies: pl.Series) -> pl.Series:
     """The places of the replies that are a provider's response, or a message of one."""
     places = all_rows(len(replies))
-    for pattern in (_MAY_BE_STRUCTURED, _SIGN_OF_A_BODY):
+    for pattern in (_SIGN_OF_A_BODY, _MAY_BE_STRUCTURED):  # the first leaves few
         found = replies.str.contains(pattern).fill_null(False)
         places, replies = places.filter(found), replies.filter(found)
     are_bodies = [bool(_PRINTED_BODY.match(text)) or _is_body(exact.parse_or(text, None)) for text in replies]
