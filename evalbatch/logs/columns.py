@@ -6,7 +6,6 @@ from operator import attrgetter
 from typing import Any
 
 import polars as pl
-import pyarrow
 
 from evalbatch.logs.conversation import request_turns
 from evalbatch.logs.entry import (
@@ -24,7 +23,7 @@ from evalbatch.logs.log_format import Wanted
 from evalbatch.logs.parsed import as_text, unquoted
 from evalbatch.sources.files.pieces import ORIGIN
 from evalbatch.values.column import PACKED, Kind, Values
-from evalbatch.values.series import masked, nulls, repeated
+from evalbatch.values.series import in_lists, list_bounds, masked, nulls, repeated
 from evalbatch.values.top_level import Selection, TopLevel, is_all_text
 
 _TIME = pl.Datetime("us", "UTC")
@@ -130,7 +129,7 @@ class EntryColumns:
         return origin, columns
 
     def _conversation_columns(self) -> dict[str, pl.Series]:
-        of_answers = _in_lists(*self._calls.finish())
+        of_answers = in_lists(*self._calls.finish())
         if not self.wanted.requests:
             return {"tool_calls": of_answers}
         messages, calls, last_roles = self._turns.finish()
@@ -185,7 +184,7 @@ class _Calls:
         if self._tool_error:
             failed |= pl.Series(self._results, dtype=pl.String).str.contains(self._tool_error).fill_null(False)
         texts = [pl.Series("name", self._names, pl.String), pl.Series("arguments", self._arguments, pl.String)]
-        return pl.DataFrame([*texts, failed]).to_struct(), _bounds(pl.Series(self._counts, dtype=pl.Int64))
+        return pl.DataFrame([*texts, failed]).to_struct(), list_bounds(pl.Series(self._counts, dtype=pl.Int64))
 
 
 def _linked_calls(answer: list[Turn]) -> list[ToolCall]:
@@ -217,28 +216,17 @@ class _Turns:
         """The columns `messages`, `tool_calls` and `last_role`."""
         roles, lengths = pl.Series(self._roles, dtype=pl.String), pl.Series(self._lengths, dtype=pl.Int64)
         calls, call_bounds = self._calls.finish()
-        known, bounds = lengths.is_not_null(), _bounds(lengths.fill_null(0))
+        known, bounds = lengths.is_not_null(), list_bounds(lengths.fill_null(0))
         texts = pl.concat(self._texts, rechunk=True)
-        turns = pl.DataFrame({"role": roles, "text": texts, "tool_calls": _in_lists(calls, call_bounds)}).to_struct()
+        turns = pl.DataFrame({"role": roles, "text": texts, "tool_calls": in_lists(calls, call_bounds)}).to_struct()
 
         # A tool's result shows that there was a call. If none was read, it is in a form that is not known.
-        has_results = _bounds((roles == "tool").cast(pl.Int64)).gather(bounds).diff()[1:] > 0
+        has_results = list_bounds((roles == "tool").cast(pl.Int64)).gather(bounds).diff()[1:] > 0
         calls_are_known = known & ((call_bounds.gather(bounds).diff()[1:] > 0) | ~has_results)
         # The calls of a conversation are those of the assistant's turns, cut at other places.
         counts, is_assistant = call_bounds.diff()[1:], roles == "assistant"
         if (~is_assistant & (counts > 0)).any():
             calls = calls.filter(is_assistant.repeat_by(counts).explode().drop_nulls())
-        all_calls = _in_lists(calls, _bounds(counts * is_assistant).gather(bounds))
+        all_calls = in_lists(calls, list_bounds(counts * is_assistant).gather(bounds))
         last_roles = roles.gather(masked(bounds[1:] - 1, lengths.fill_null(0) > 0))
-        return masked(_in_lists(turns, bounds), known), masked(all_calls, calls_are_known), last_roles
-
-
-def _bounds(lengths: pl.Series) -> pl.Series:
-    """Where each list begins, and where the last one ends."""
-    return pl.concat([pl.Series([0]), lengths.cum_sum()], rechunk=True)
-
-
-def _in_lists(items: pl.Series, bounds: pl.Series) -> pl.Series:
-    """The items, cut into lists without a copy. Polars builds nested columns from Python far more slowly."""
-    values = items.to_arrow(compat_level=pl.CompatLevel.newest())
-    return pl.Series(pyarrow.LargeListArray.from_arrays(bounds.to_arrow(), values))
+        return masked(in_lists(turns, bounds), known), masked(all_calls, calls_are_known), last_roles

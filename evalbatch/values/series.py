@@ -3,6 +3,7 @@
 from functools import cache
 
 import polars as pl
+import pyarrow
 
 _FEW_ROWS = 10_000
 
@@ -47,3 +48,14 @@ def patched(series: pl.Series, rows: pl.Series, new: pl.Series) -> pl.Series:
 def marked(rows: pl.Series, height: int) -> pl.Series:
     """True at `rows`, and false elsewhere."""
     return repeated(False, height).scatter(rows, True) if len(rows) else repeated(False, height)
+
+
+def list_bounds(lengths: pl.Series) -> pl.Series:
+    """Where each list begins, and where the last one ends."""
+    return pl.concat([pl.Series([0]), lengths.cum_sum()], rechunk=True)
+
+
+def in_lists(items: pl.Series, bounds: pl.Series) -> pl.Series:
+    """The items, cut into lists without a copy. Polars would group them again, or build the lists from Python."""
+    values = items.to_arrow(compat_level=pl.CompatLevel.newest())
+    return pl.Series(pyarrow.LargeListArray.from_arrays(bounds.to_arrow(), values))

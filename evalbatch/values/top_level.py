@@ -10,11 +10,10 @@ from typing import Any
 
 import msgspec
 import polars as pl
-import pyarrow
 
 from evalbatch.values import exact
 from evalbatch.values.column import Kind, Values
-from evalbatch.values.series import all_rows, nulls
+from evalbatch.values.series import all_rows, in_lists, list_bounds, nulls
 
 # The column that holds each record's rare members. It is spread into columns when a run finishes.
 RARE = "$rare"
@@ -107,10 +106,7 @@ class TopLevel:
             _from_lines(self._values), all_rows(self.height).repeat_by(counts).explode().drop_nulls()
         )
         items = pl.DataFrame({"key": pl.concat(self._keys, rechunk=True), **values.to_frame().to_dict()}).to_struct()
-        # Polars would group the members again, and these are in order already.
-        bounds = pl.concat([pl.Series([0]), counts.cast(pl.Int64).cum_sum()], rechunk=True)
-        lists = pyarrow.LargeListArray.from_arrays(bounds.to_arrow(), pyarrow.chunked_array(items).combine_chunks())
-        return columns | {RARE: pl.Series(lists)}
+        return columns | {RARE: in_lists(items, list_bounds(counts.cast(pl.Int64)))}
 
     def _column(self, runs: list[Any]) -> Values:
         parts = [
