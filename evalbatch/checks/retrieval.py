@@ -14,7 +14,7 @@ from evalbatch.options import Column, RowCount, RowNumber, RowValue, problem_at
 from evalbatch.values import duck
 from evalbatch.values.column import KIND, Kind, Values
 from evalbatch.values.decode import elements
-from evalbatch.values.series import marked, masked
+from evalbatch.values.series import marked, masked, number_in_run
 
 _ROW, _ID, _GRADE, _RANK, _K = (pl.col(name) for name in ("row", "id", "grade", "rank", "k"))
 _RELEVANT = "a list of ids, or an object of ids and grades"
@@ -131,9 +131,7 @@ class Retrieval(ValueCheck):
 
 def _ranked(frame: pl.DataFrame) -> pl.DataFrame:
     """With each row's `rank`, from 1, among its neighbours that have the same `at`."""
-    place = pl.int_range(pl.len())
-    starts = pl.col("at").ne_missing(pl.col("at").shift())
-    return frame.with_columns(rank=place - pl.when(starts).then(place).forward_fill() + 1)
+    return frame.with_columns(rank=number_in_run(pl.col("at")))
 
 
 def _with_lists_read(values: Values) -> Values:

@@ -59,3 +59,9 @@ def in_lists(items: pl.Series, bounds: pl.Series) -> pl.Series:
     """The items, cut into lists without a copy. Polars would group them again, or build the lists from Python."""
     values = items.to_arrow(compat_level=pl.CompatLevel.newest())
     return pl.Series(pyarrow.LargeListArray.from_arrays(bounds.to_arrow(), values))
+
+
+def number_in_run(key: pl.Expr) -> pl.Expr:
+    """From 1, among neighbours with the same key. A window would give the same in five times as long."""
+    place = pl.int_range(pl.len())
+    return place + 1 - pl.when(key.ne_missing(key.shift())).then(place).forward_fill()

@@ -10,7 +10,7 @@ from evalbatch.values.column import Kind, Values
 from evalbatch.values.decode import elements
 from evalbatch.values.difference import canonical_json
 from evalbatch.values.paths import Path, descend
-from evalbatch.values.series import masked, nulls
+from evalbatch.values.series import masked, nulls, number_in_run
 from evalbatch.values.turns import MESSAGES
 
 _ARGUMENTS = ("arguments", "args", "kwargs", "input", "parameters")
@@ -28,10 +28,8 @@ NO_TURN = pl.lit(None, pl.UInt32)  # of an expected call
 class CallTable:
     def __init__(self, calls: pl.DataFrame, entries: Values | None = None) -> None:
         # `at` is the place of the call's list among the lists, and `number` counts its calls from 1.
-        place = pl.int_range(pl.len())  # as a window over `at` would give, in a fifth of the time
-        number = place + 1 - pl.when(AT.ne_missing(AT.shift())).then(place).forward_fill()
         failed = FAILED.fill_null(False) if "failed" in calls else pl.lit(False).alias("failed")
-        self.frame = calls.select("at", "name", "arguments", failed, number=number)
+        self.frame = calls.select("at", "name", "arguments", failed, number=number_in_run(AT))
         self._entries = entries or Values.missing(calls.height)
 
     @classmethod
