@@ -20,7 +20,7 @@ from evalbatch.logs.entry import (
     reply_place,
 )
 from evalbatch.logs.log_format import Wanted
-from evalbatch.logs.parsed import as_text, unquoted
+from evalbatch.logs.parsed import as_id, unquoted
 from evalbatch.sources.files.pieces import ORIGIN
 from evalbatch.values.column import PACKED, Kind, Values
 from evalbatch.values.series import in_lists, list_bounds, masked, nulls, repeated
@@ -91,7 +91,7 @@ class EntryColumns:
         if not values or (values[0] is None and values.count(None) == len(values)):
             return nulls(self.height, dtype)
         if dtype == pl.String and not is_all_text(values):  # an id or a model may be any JSON value
-            values = [as_text(int(each) if type(each) is float and each.is_integer() else each) for each in values]
+            values = list(map(as_id, values))
         return pl.Series(values, dtype=dtype)
 
     def sources(self) -> list[Source]:

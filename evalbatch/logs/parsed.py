@@ -44,6 +44,11 @@ def as_text(value: Any) -> str | None:
     return value if value is None or type(value) is str else exact.dump(value)
 
 
+def as_id(value: Any) -> str | None:
+    """As ids are compared: `7`, `7.0` and "7" are one."""
+    return as_text(int(value) if type(value) is float and value.is_integer() else value)
+
+
 def as_list(value: Any) -> list[Any]:
     return value if type(value) is list else [] if value is None else [value]
 

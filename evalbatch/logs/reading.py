@@ -10,7 +10,7 @@ from msgspec.structs import astuple
 
 from evalbatch.logs.entry import TOKENS, Entry, Source
 from evalbatch.logs.log_format import LogFormat, Record, Wanted
-from evalbatch.logs.parsed import NotUnderstood, as_number, as_text, as_time, dig, pick, unquoted, value_at
+from evalbatch.logs.parsed import NotUnderstood, as_id, as_number, as_text, as_time, dig, pick, unquoted, value_at
 from evalbatch.logs.usage import as_count
 from evalbatch.sources.files.lines import as_rejected, few_at_a_time, parse_line
 from evalbatch.sources.files.pieces import Columns, Lines, Piece
@@ -223,8 +223,7 @@ def _group_of(entry: Entry, own: Record, record: Record, paths: Sequence[str]) -
             value = entry.source.label
         if value is None and (value := _find(path, own, record)) is None:
             value = entry.source.folder_columns.get(path)
-        # As ids are compared: `7`, `7.0` and "7" are one.
-        if text := as_text(int(value) if type(value) is float and value.is_integer() else value):
+        if text := as_id(value):
             return text
     return None
 
