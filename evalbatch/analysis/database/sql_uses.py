@@ -66,9 +66,9 @@ def with_operands_as_used(node: Node, kind_of: KindOf) -> Node:
         return _with_operands(node, [as_spelled(first, kind_of, _LISTS), *rest])
     if _ON_TEXT.fullmatch(name):
         return _with_operands(node, [_as_text(first, kind_of), *rest])
-    if node["type"] in _EQUALITIES and any(_is_written(each, "STRING") and not _is_number(each) for each in given):
+    if node["type"] in _EQUALITIES and any(is_written_text(each) and not _is_number(each) for each in given):
         return _with_operands(node, [_as_text(each, kind_of) for each in given])
-    if node["type"] in _EQUALITIES and all(_is_number(each) and not _is_written(each, "STRING") for each in rest):
+    if node["type"] in _EQUALITIES and all(_is_number(each) and not is_written_text(each) for each in rest):
         return _with_operands(node, [_as_number_or_unequal(first, kind_of), *rest])
     compares = node["type"].startswith("COMPARE_") or node["type"] == "OPERATOR_COALESCE"
     compares |= name in ("greatest", "least")
@@ -97,8 +97,8 @@ def _as_number_or_unequal(node: Node, kind_of: KindOf) -> Node:
     return parse_expression(sql, node) if is_text else node
 
 
-def _is_written(node: Node, kind: str) -> bool:
-    return bool(node.get("literal", {}).get("kind") == kind)
+def is_written_text(node: Node) -> bool:
+    return bool(node.get("literal", {}).get("kind") == "STRING")
 
 
 def _is_number(node: Node) -> bool:
@@ -108,6 +108,6 @@ def _is_number(node: Node) -> bool:
 
 def _is_no_text(node: Node, kind_of: KindOf) -> bool:
     if node["class"] == "CONSTANT":
-        return "text" in node["literal"] and not _is_written(node, "STRING")
+        return "text" in node["literal"] and not is_written_text(node)
     kind = kind_of(node)
     return kind.stored_as != "text" if kind else bool(_COMPUTING.fullmatch(node.get("function_name", "")))

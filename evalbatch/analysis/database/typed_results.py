@@ -90,7 +90,7 @@ class TypedResults:
         if is_lookup and len(sql_uses.operands(node)) == 2:
             inside, key = sql_uses.operands(node)
             outer, text = self.member_of(inside), key.get("literal", {}).get("text", "")
-            if not outer or not _is_written_text(key) or re.search(r"^/|^\$$|[\[*\\]", text):
+            if not outer or not sql_uses.is_written_text(key) or re.search(r"^/|^\$$|[\[*\\]", text):
                 return None
             keys = map("".join, re.findall(r'\.(?:"([^"]*)"|([^.]+))', text)) if text.startswith("$.") else [text]
             return (*outer, *keys)
@@ -225,10 +225,6 @@ def _names_given(node: Node) -> list[str]:
     return names + [name for each in variables for name in each.get("column_names", ())]
 
 
-def _is_written_text(node: Node) -> bool:
-    return bool(node.get("class") == "CONSTANT" and node["literal"]["kind"] == "STRING")
-
-
 def _cast_type(node: Node) -> str:
     return sql_of(node).rpartition(" AS ")[2].upper().strip('")') if node.get("class") == "CAST" else ""
 
@@ -249,7 +245,10 @@ def _with_arguments(call: Node, which: Callable[[Node], bool], change: Callable[
 def _in_order(left: Node, sign: str, right: Node) -> Node:
     """Two texts are compared as numbers if both are, or as times. DuckDB drops the branch that the types rule out."""
     plainly = f'"$0" {sign} "$1"'
-    if any(_cast_type(side) or (side["class"] == "CONSTANT" and not _is_written_text(side)) for side in (left, right)):
+    if any(
+        _cast_type(side) or (side["class"] == "CONSTANT" and not sql_uses.is_written_text(side))
+        for side in (left, right)
+    ):
         return parse_expression(plainly, left, right)
 
     def both(sql: str, joined_by: str) -> str:
@@ -262,7 +261,7 @@ def _in_order(left: Node, sign: str, right: Node) -> Node:
     as_numbers = both("nullif(try_cast(TEXT as double), 'nan')", sign)
     as_times = both(f"if({matches('^[0-9]{4}-[0-9]{2}-')}, try_cast(TEXT as timestamptz), null)", sign)
     as_text = plainly
-    if not (_is_written_text(left) or _is_written_text(right)):
+    if not (sql_uses.is_written_text(left) or sql_uses.is_written_text(right)):
         are_words = both(f"{matches(WORDS)} and not {matches(NO_VALUE)}", "and")
         same_form = both("regexp_replace(TEXT, '[0-9]', '0', 'g')", "=")
         sortable = both(f"{matches('[0-9]')} and not {matches(DAY_FIRST)}", "and")
