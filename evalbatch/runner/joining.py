@@ -21,7 +21,7 @@ from evalbatch.logs.log_format import Wanted
 from evalbatch.logs.parsed import as_text
 from evalbatch.store.files import replacing
 from evalbatch.store.ledger import ENTRIES, LINKS
-from evalbatch.store.parts import PartNumber, scan
+from evalbatch.store.parts import PartNumber, first_key_of, scan
 from evalbatch.values import exact
 from evalbatch.values.duck import quote_text
 
@@ -174,8 +174,8 @@ def read_bucket(bucket: Bucket) -> tuple[Iterator[list[Entry]], int]:
     is_read = ~pl.col("too_large") | (pl.col("place") == pl.col("first"))
     left_on_disk, plan = plan.filter(~is_read & pl.col("is_record")).height, plan.filter(is_read)
     packed: list[bytes] = []
-    for key, rows in groupby(plan.select(pl.col("place") // 2**25, "offset", "size").iter_rows(), itemgetter(0)):
-        with (bucket.folder / ENTRIES / PartNumber(*divmod(key, 2**19)).file_name).open("rb") as file:
+    for key, rows in groupby(plan.select(first_key_of(pl.col("place")), "offset", "size").iter_rows(), itemgetter(0)):
+        with (bucket.folder / ENTRIES / PartNumber.of_key(key).file_name).open("rb") as file:
             for _, offset, size in rows:
                 file.seek(offset)
                 packed.append(file.read(size))

@@ -20,6 +20,7 @@ from evalbatch.store.manifest import FAILURES
 _NEVER_REPEAT = ("id", "case_id", "reply")
 _FAILURES_AT_A_TIME = 100_000
 _RECEIPT_KEY = "evalbatch.receipt"
+_TASK_SHIFT, _BATCH_SHIFT = 44, 25  # in the bits of a row's key
 
 
 class PartNumber(NamedTuple):
@@ -35,7 +36,16 @@ class PartNumber(NamedTuple):
     @property
     def first_key(self) -> int:
         """Leaves room for half a million batches in a task, and 33 million rows in a batch."""
-        return self.task << 44 | self.batch << 25
+        return self.task << _TASK_SHIFT | self.batch << _BATCH_SHIFT
+
+    @classmethod
+    def of_key(cls, key: int) -> "PartNumber":
+        return cls(key >> _TASK_SHIFT, key % 2**_TASK_SHIFT >> _BATCH_SHIFT)
+
+
+def first_key_of(key: pl.Expr) -> pl.Expr:
+    """That of the part which holds each row."""
+    return key - key % (1 << _BATCH_SHIFT)
 
 
 # The rows of expected cases that never came stand after those of every real task.
