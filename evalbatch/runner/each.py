@@ -25,7 +25,7 @@ from evalbatch.runner.fingerprints import contents_hash, hashes_of, scoring_hash
 from evalbatch.runner.processes import worker_processes
 from evalbatch.runner.run import run
 from evalbatch.sources.files.content_hashes import content_hash, copies_among
-from evalbatch.sources.files.finding import Found, search_files
+from evalbatch.sources.files.finding import Found
 from evalbatch.sources.files.input_file import InputFile, columns_in_path
 from evalbatch.sources.files.sorting import NOT_DATA
 from evalbatch.store.addresses import Address, address_of, on_disk
@@ -34,7 +34,7 @@ from evalbatch.store.files import Busy, write_atomically
 from evalbatch.store.manifest import RUNS, InputInfo, StoredRun, is_run, whole
 from evalbatch.store.workspace import make_runs_folder
 from evalbatch.suite import Suite, load_suite
-from evalbatch.suite.files import search_input
+from evalbatch.suite.files import search_expectations, search_input
 from evalbatch.suite.loader import SuiteSource
 from evalbatch.version import __version__
 from evalbatch.words import first_few, plural
@@ -171,9 +171,7 @@ class _Job:
 
     def __post_init__(self) -> None:
         suite = self.suite
-        self.expected = hashes_of(
-            search_files(suite.expectations.path if suite.expectations else [], suite.folder).files
-        )
+        self.expected = hashes_of(search_expectations(suite).files)
         self.scoring_hash = scoring_hash(suite, self.expected)
         self.skipped_by_day: dict[str, dict[str, str]] = defaultdict(dict)
         for label, why in self.skipped.items():

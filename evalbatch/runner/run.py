@@ -24,7 +24,7 @@ from evalbatch.runner.workers import Job, Workers
 from evalbatch.scoring.scorer import Scorer
 from evalbatch.sources.files.content_hashes import content_hash, copies_among, grown_files
 from evalbatch.sources.files.downloads import downloaded
-from evalbatch.sources.files.finding import Found, search_files
+from evalbatch.sources.files.finding import Found
 from evalbatch.sources.files.slices import BATCH_BYTES, plan_tasks
 from evalbatch.sources.frames import as_input_file, names_files
 from evalbatch.store.addresses import address_of, on_disk
@@ -32,7 +32,7 @@ from evalbatch.store.files import BackgroundSync
 from evalbatch.store.manifest import RUNS, StoredRun
 from evalbatch.store.workspace import default_folder, publish, refuse_occupied, start_draft, workspace
 from evalbatch.suite import Suite, load_suite
-from evalbatch.suite.files import load_expectations, search_input
+from evalbatch.suite.files import load_expectations, search_expectations, search_input
 from evalbatch.suite.loader import SuiteSource
 from evalbatch.suite.model import StoreLevel
 
@@ -73,7 +73,7 @@ def run(
         batch_bytes += batch_bytes // 4  # most of a log's record is dropped as soon as it is read
 
     with _files(suite, inputs, scheduler) as (files, skipped), _resumable(), ExitStack() as stack:
-        expected, also_skipped = search_files(suite.expectations.path if suite.expectations else [], suite.folder)
+        expected, also_skipped = search_expectations(suite)
         scorer = Scorer(suite_for_scoring(suite, level), load_expectations(suite))
         syncing = stack.enter_context(BackgroundSync())
         workers = stack.enter_context(_cluster(scheduler) if scheduler else local_workers(scorer, files, syncing))

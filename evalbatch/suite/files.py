@@ -35,6 +35,10 @@ def search_input(suite: Suite, inputs: Inputs | None) -> Found:
     )
 
 
+def search_expectations(suite: Suite) -> Found:
+    return search_files(suite.expectations.path if suite.expectations else [], suite.folder)
+
+
 def load_expectations(suite: Suite) -> Expectations | None:
     if suite.expectations is None:
         return None
