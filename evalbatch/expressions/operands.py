@@ -11,7 +11,7 @@ from evalbatch.expressions.formulas import Outcome, failing
 from evalbatch.values import exact
 from evalbatch.values.column import PACKED, Kind, Values
 from evalbatch.values.paths import Path, pluck
-from evalbatch.values.series import masked, nulls, patched, repeated
+from evalbatch.values.series import marked, masked, nulls, patched, repeated
 from evalbatch.values.times import in_utc, parse_in_utc
 
 Operator = Callable[[Any, Any], Any]
@@ -130,7 +130,7 @@ def compared(left: pl.Series, right: pl.Series, holds: Operator) -> Outcome:
         if len(rows):
             found = compare(one.gather(rows), other.gather(rows), holds)
             answer, rows = patched(answer, rows, found), rows.filter(found.is_null())
-    return failing(answer, repeated(False, len(left)).scatter(rows, True), UNORDERED)
+    return failing(answer, marked(rows, len(left)), UNORDERED)
 
 
 def _compare_as_they_are(one: pl.DataType, other: pl.DataType) -> bool:

@@ -10,6 +10,7 @@ from evalbatch.analysis.database.engine import engine_settings, fetch_within_bou
 from evalbatch.analysis.database.tables import READABLE
 from evalbatch.analysis.database.typed_results import Member, TypedResults
 from evalbatch.analysis.database.views import results_where
+from evalbatch.analysis.database.written_rules import as_list
 from evalbatch.analysis.figures.tallies import segment_value
 from evalbatch.errors import EvalbatchError, choices_hint
 from evalbatch.store.manifest import METRICS, Manifest, StoredRun
@@ -93,8 +94,7 @@ class _Computing:
     ) -> None:
         self.engine, self.manifest, self.segments, self.is_strict = engine, manifest, segments, is_strict
         self.inputs = {each.stored_as.lower(): each for each in manifest.columns if each.origin == "input"}
-        listed = manifest.suite.get("input", {}).get("optional", [])
-        paths = [parse_path(name) for name in ([listed] if isinstance(listed, str) else listed)]
+        paths = map(parse_path, as_list(manifest.suite.get("input", {}).get("optional")))
         self.optional = {(str(column).lower(), *map(str, keys)) for column, *keys in paths}
         self.typed = TypedResults(engine, self.may_lack)
 
