@@ -17,7 +17,6 @@ from evalbatch.values.series import all_rows, in_lists, list_bounds, nulls
 
 # The column that holds each record's rare members. It is spread into columns when a run finishes.
 RARE = "$rare"
-MEMBERS = pl.List(pl.Struct({"key": pl.String, "kind": pl.UInt8, "text": pl.String}))
 
 # Up to this many keys each get a column. Past it, a column is for a key that this share of the records has.
 _FEW_KEYS = 64
@@ -152,6 +151,6 @@ def _from_lines(blocks: list[bytes]) -> Values:
 
 
 def as_rows(lists: pl.Series) -> pl.DataFrame:
-    """A row for each of the `MEMBERS`: `row`, `key`, `kind` and `text`."""
+    """A row for each member in the column `RARE`: `row`, `key`, `kind` and `text`."""
     members = lists.to_frame("member").with_row_index("row").explode("member").unnest("member")
     return members.drop_nulls("key")

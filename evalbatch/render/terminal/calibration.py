@@ -1,7 +1,8 @@
 """What `judge calibrate` prints."""
 
 from evalbatch.judge.calibration import Calibration
-from evalbatch.render.terminal.console import say, table, text
+from evalbatch.render.blocks import Styled
+from evalbatch.render.terminal.console import say, table
 from evalbatch.words import percent, shortened
 
 _LISTED_DIFFERENCES = 20
@@ -14,7 +15,7 @@ def _kappa(kappa: float | None) -> str:
 def print_calibration(calibration: Calibration) -> None:
     low, high = map(percent, calibration.interval)
     say(
-        text("Accepted" if calibration.accepted else "Refused", "bold green" if calibration.accepted else "bold red"),
+        Styled("Accepted" if calibration.accepted else "Refused", "bold green" if calibration.accepted else "bold red"),
         f": {calibration.model}",
     )
     for shortfall in calibration.shortfalls:
@@ -50,4 +51,4 @@ def _print_differences(calibration: Calibration) -> None:
     header = ["differs on", *answering, "its words"]
     table(header, rows, left=range(len(header)))
     if more := len(calibration.differences) - len(listed):
-        say(text(f"and {more} more, in the calibration file", "dim"))
+        say(Styled(f"and {more} more, in the calibration file", "dim"))

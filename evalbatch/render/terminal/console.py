@@ -9,15 +9,11 @@ import typer
 from rich.cells import cell_len
 
 from evalbatch.analysis.figures.summary import Summary
-from evalbatch.render.blocks import Block, Heading, Line, Lines, Piece, Styled, dim
+from evalbatch.render.blocks import Block, Heading, Line, Lines, Piece, dim
 from evalbatch.render.escaping import visible
 from evalbatch.render.layouts import summary_blocks
 
 _WIDTH_OF_A_LOG = 120
-
-
-def text(content: str, style: str = "") -> Styled:
-    return Styled(content, style)
 
 
 def say(*parts: Piece) -> None:

@@ -6,9 +6,9 @@ from typing import Any
 
 import polars as pl
 
-from evalbatch.render.blocks import Styled
+from evalbatch.render.blocks import Piece, Styled
 from evalbatch.render.row_values import TOLD_BY_TURNS, calls_by_turn, not_stored, spelled, turns_of
-from evalbatch.render.terminal.console import say, table, text
+from evalbatch.render.terminal.console import say, table
 from evalbatch.scoring.names import score_column, verdict_column
 from evalbatch.store.manifest import Manifest
 from evalbatch.text.masking import Masker
@@ -30,7 +30,7 @@ def print_failures(rows: pl.DataFrame, manifest: Manifest, total: int, masker: M
             if row[column] is not None:
                 value = spelled(row[column])
                 cut = "…" * (len(value) > _LONGEST_SHOWN)
-                say(text(f"  {name}: {masker.text(value, 0, _LONGEST_SHOWN)}{cut}", "dim"))
+                say(Styled(f"  {name}: {masker.text(value, 0, _LONGEST_SHOWN)}{cut}", "dim"))
         say()
     more = " Show more with --limit." if rows.height < total else ""
     whole = " For one row whole: evalbatch show ID"
@@ -54,12 +54,12 @@ def print_whole_row(row: dict[str, Any], manifest: Manifest) -> None:
         verdict, score = row[verdict_column(rule.name)], row.get(score_column(rule.name))
         scored = f" (score {score:.3g})" if rule.has_score and score is not None else ""
         if verdict is False:
-            say(text("FAIL", "bold red"), f"  {rule.name}{scored}: {row['$failures'][rule.name]['reason']}")
+            say(Styled("FAIL", "bold red"), f"  {rule.name}{scored}: {row['$failures'][rule.name]['reason']}")
         elif verdict:
-            say(text("PASS", "bold green"), f"  {rule.name}{scored}")
+            say(Styled("PASS", "bold green"), f"  {rule.name}{scored}")
         else:
-            say(text(f"  –   {rule.name}: does not apply", "dim"))
-    say(text(f"{row['points']:g} of {row['max_points']:g} points", "dim"))
+            say(Styled(f"  –   {rule.name}: does not apply", "dim"))
+    say(Styled(f"{row['points']:g} of {row['max_points']:g} points", "dim"))
     if lacking := not_stored(manifest):
         say(lacking)
     elif row["passed"] and manifest.only_in_failing_rows:
@@ -72,12 +72,12 @@ def _print_heading(row: dict[str, Any], manifest: Manifest, mask: Callable[[str]
     segments = {name: row[column] for name, column in manifest.segments.items()}
     place += [segment_label(name, mask(str(value))) for name, value in segments.items() if value is not None]
     row_id = mask(row["id"])
-    say(text(row_id, "bold"), text("  " + " · ".join(each for each in place if each != row_id), "dim"))
+    say(Styled(row_id, "bold"), Styled("  " + " · ".join(each for each in place if each != row_id), "dim"))
 
 
 def _print_failure(failure: dict[str, Any]) -> None:
     name_style, reason_style = ("dim", "dim") if failure["blocked"] else ("red", "")
-    say(text(f"  {failure['rule']}", name_style), text(f": {failure['reason']}", reason_style))
+    say(Styled(f"  {failure['rule']}", name_style), Styled(f": {failure['reason']}", reason_style))
 
 
 def _print_conversation(row: dict[str, Any]) -> None:
@@ -91,30 +91,30 @@ def _print_conversation(row: dict[str, Any]) -> None:
             at_turn[failure["turn"]].append(rule)
 
     def fails(rules: list[str]) -> Styled:
-        return text(f"  fails {', '.join(rules)}" if rules else "", "red")
+        return Styled(f"  fails {', '.join(rules)}" if rules else "", "red")
 
     for number, (turn, calls) in enumerate(zip(turns_of(row), calls_by_turn(row), strict=True), 1):
-        say(text(f"turn {number}, {turn['role']}", "bold"), fails(at_turn[number]))
+        say(Styled(f"turn {number}, {turn['role']}", "bold"), fails(at_turn[number]))
         for line in (turn["text"] or "").splitlines():
             say(f"  {line}")
         for call in calls:
-            say(text(f"  {call.label}: {call.text}", "red" if call.failed else "cyan"), fails(at_call[call.number]))
+            say(Styled(f"  {call.label}: {call.text}", "red" if call.failed else "cyan"), fails(at_call[call.number]))
 
 
 def _print_block(label: str, content: str) -> None:
     first, *rest = content.splitlines() or [""]
-    say(text(label, "dim"), f" {first}")
+    say(Styled(label, "dim"), f" {first}")
     for line in rest:
         say(f"  {line}")
 
 
 def print_rows(frame: pl.DataFrame, width: int = 80) -> None:
-    def cell(value: Any) -> Styled:
+    def cell(value: Any) -> Piece:
         if value is None:
-            return text("null", "dim")
+            return Styled("null", "dim")
         if isinstance(value, bool):
-            return text(str(value).lower())
-        return text(
+            return str(value).lower()
+        return (
             f"{round(value, 4) if abs(value) >= 0.01 else float(f'{value:.3g}')}"
             if isinstance(value, float)
             else shortened(str(value), width)
